@@ -1,0 +1,42 @@
+"""Cut a stored hierarchy into regions, and write them in the format of the file's extension."""
+
+import argparse
+
+from dseg.cli import cluster
+
+FORMATS = """what each extension holds, the default first:
+  .tif       labels (a COG if georeferenced), ucm, overlay, mean
+  .png       labels, ucm, overlay, mean
+  .jpg       overlay, mean, ucm
+  .zarr      labels (OME-Zarr 0.5, with the image)
+  .gpkg .geojson   polygons
+  .csv .parquet    table, adjacency
+  .mat       ucm (Berkeley's ucm2)
+  .npy       tree (a SciPy linkage matrix)
+  .npz       tree (parents and altitudes, for Higra)"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.epilog, parser.formatter_class = FORMATS, argparse.RawDescriptionHelpFormatter
+    parser.add_argument("result", metavar="OUT.zarr")
+    parser.add_argument("-o", "--out", required=True, metavar="FILE")
+    level = parser.add_mutually_exclusive_group()
+    several = {"nargs": "+", "action": "extend"}
+    level.add_argument(
+        "--threshold", type=float, metavar="T", help="keep boundaries stronger than T; one or several", **several
+    )  # type: ignore[arg-type]
+    level.add_argument("--regions", type=int, metavar="N", help="cut into exactly N regions; one or several", **several)  # type: ignore[arg-type]
+    parser.add_argument("--min-size", type=int, default=1, metavar="PIXELS", help="leave no region smaller than this")
+    parser.add_argument("--what", help="what to write, where a format can hold several things")
+    parser.add_argument("--image", metavar="FILE", help="the image for an overlay or OME-Zarr, if it has moved")
+    parser.add_argument("--overwrite", action="store_true", help="replace FILE if it exists")
+    cluster.add_arguments(parser)
+
+
+def run(options: argparse.Namespace) -> None:
+    import dseg
+
+    hierarchy = dseg.open(options.result)
+    given = {name: getattr(options, name) for name in ("threshold", "regions", "min_size", "image", "overwrite")}
+    with cluster.connected(options):
+        hierarchy.export(options.out, options.what, **given)

@@ -1,0 +1,61 @@
+"""Parse the command line, run one command, and turn its errors into one line and an exit code."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import dseg
+from dseg.cli import cut, evaluate, info, segment, train
+from dseg.errors import DsegError, UsageError
+
+COMMANDS = (segment, cut, info, evaluate, train)
+FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+def make_parser() -> Parser:
+    parser = Parser(prog="dseg", description=dseg.__doc__)
+    parser.add_argument("--version", action="version", version=f"dseg {dseg.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in COMMANDS:
+        command = commands.add_parser(
+            module.__name__.rpartition(".")[2], help=module.__doc__, description=module.__doc__
+        )
+        module.add_arguments(command)
+        command.add_argument("-q", "--quiet", action="store_true", help="print only errors and what was asked for")
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def fail(message: object, code: int) -> int:
+    print("dseg: " + " ".join(str(message).splitlines()), file=sys.stderr)
+    return code
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    log, handler = logging.getLogger("dseg"), logging.StreamHandler()
+    level = log.level
+    log.addHandler(handler)
+    # Libraries' own log lines would repeat, less clearly, what the one line of an error says.
+    logging.getLogger().addHandler(logging.NullHandler())
+    try:
+        options = make_parser().parse_args(arguments)
+        log.setLevel(logging.WARNING if options.quiet else logging.INFO)
+        return options.run(options) or 0
+    except UsageError as error:
+        return fail(error, WRONG_USAGE)
+    except (DsegError, OSError) as error:
+        return fail(error, FAILED)
+    except MemoryError:
+        return fail("out of memory; a smaller --tile needs less", FAILED)
+    except KeyboardInterrupt:
+        return fail("interrupted; the same command goes on from here", INTERRUPTED)
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)

@@ -1,0 +1,1 @@
+"""From pixels to oriented contours. Arrays in, arrays out."""

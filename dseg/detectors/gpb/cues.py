@@ -1,0 +1,111 @@
+"""Brightness, colour and texture gradients at three scales, and their weighted sum, mPb."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dseg.compiled import kernel
+from dseg.detectors.colour import lab
+from dseg.detectors.detector import ORIENTATIONS, Pixels, Signal
+from dseg.detectors.filters import blur, doubled, padded_to, pooled
+from dseg.detectors.gpb import textons
+from dseg.detectors.gpb.half_discs import FULL_BIN, half_disc_gradient, savitzky_golay
+
+RADII = {"brightness": (3, 5, 10), "a": (5, 10, 20), "b": (5, 10, 20), "texture": (5, 10, 20)}
+CUES = tuple(f"{channel} {radius}" for channel, radii in RADII.items() for radius in radii)
+# Larger discs are drawn on pooled histograms at this radius, so they cost less, not more.
+WIDEST_DISC = 5
+LARGEST_POOL = 4
+# Bin spacing and Gaussian smoothing, in 1/255 of the channel's range.
+BINNING = {"brightness": (28, 22), "a": (7, 4), "b": (7, 4)}
+# The surround is a Gaussian of this many pooled pixels.
+SURROUND = 4.0
+
+Gradient = tuple[str, int, Signal]  # the cue, its radius, and its values at the resolution of its pooling
+
+
+@cache
+def bin_weights(channel: str) -> NDArray[np.uint8]:
+    """Return the (bin, value) weight that each value of a channel gives each bin."""
+    if channel == "texture":
+        return (FULL_BIN * np.eye(textons.TEXTONS, 256)).astype(np.uint8)
+    spacing, sigma = BINNING[channel]
+    centres = np.arange(128 % spacing - spacing, 256 + spacing, spacing)
+    weights = np.exp(-0.5 * ((np.arange(256) - centres[:, None]) / sigma) ** 2)
+    return np.rint(FULL_BIN * weights / weights.sum(axis=0)).astype(np.uint8)
+
+
+def channel_gradients(channel: str, values: NDArray[np.uint8]) -> Iterator[tuple[int, Signal]]:
+    """Yield each radius with its gradient, at the resolution of its pooling."""
+    weights = bin_weights(channel)
+    weights = weights[weights[:, values.min() : int(values.max()) + 1].any(axis=1)]
+    index = values.astype(np.intp)
+    bins, pool = np.stack([row.take(index) for row in weights]), 1
+    for radius in RADII[channel]:
+        if radius > pool * WIDEST_DISC:
+            bins, pool = ((pooled(bins, 2, np.uint16) + 2) >> 2).astype(np.uint8), 2 * pool
+        yield radius, half_disc_gradient(bins, bins.shape[1:], radius // pool)
+
+
+def all_gradients(pixels: Pixels, centres: NDArray[np.float32]) -> Iterator[Gradient]:
+    planes = lab(padded_to(pixels, LARGEST_POOL))
+    channels = dict(zip(RADII, planes, strict=False)) | {"texture": textons.assign_textons(planes[0], centres)}
+    for channel, values in channels.items():
+        for radius, gradient in channel_gradients(channel, values):
+            yield f"{channel} {radius}", radius, gradient
+
+
+def combine(gradients: Iterable[Gradient], weights: Mapping[str, float]) -> Signal:
+    """Return mPb: the smoothed, weighted sum of the gradients, less a share of its surround."""
+    # Smoothing is linear, so cues of one radius share it.
+    sums: dict[int, Signal] = {}
+    for cue, radius, gradient in gradients:
+        weighted = gradient * np.float32(weights[cue])
+        sums[radius] = np.add(sums[radius], weighted, out=weighted) if radius in sums else weighted
+    planes = []
+    for k in range(ORIENTATIONS):
+        smooth = {radius: savitzky_golay(total[k], k, min(radius, WIDEST_DISC)) for radius, total in sums.items()}
+        planes.append(doubled(doubled(smooth[20]) + smooth[10]))
+        planes[k] += smooth[5]
+        planes[k] += smooth[3]
+    # An edge among many others is texture.
+    surround = blur(pooled(reduce(np.add, planes), LARGEST_POOL, np.float32), SURROUND)
+    surround = doubled(doubled(surround * np.float32(weights["surround"] / ORIENTATIONS / LARGEST_POOL**2)))
+    signal = np.empty(sums[3].shape, np.float32)
+    for k, out in enumerate(signal):
+        blend_orientations(planes[k - 1], planes[k], planes[(k + 1) % ORIENTATIONS], surround, out)
+    return signal
+
+
+@kernel
+def blend_orientations(before: NDArray, own: NDArray, after: NDArray, surround: NDArray, out: NDArray) -> None:
+    """Smooth over angle, since an arc's own is only estimated; subtract the surround, and clip."""
+    for y in range(len(out)):
+        for x in range(out.shape[1]):
+            value = np.float32(0.5) * own[y, x] + np.float32(0.25) * (before[y, x] + after[y, x]) - surround[y, x]
+            out[y, x] = min(max(value, np.float32(0)), np.float32(1))
+
+
+@dataclass(frozen=True)
+class LocalCues:
+    """The mPb detector. `colour` and `grey` weigh each cue, and the surround, for the two kinds of image."""
+
+    colour: Mapping[str, float]
+    grey: Mapping[str, float]
+    centres: NDArray[np.float32] | None = None
+    # Textons, the largest disc, its parabola, the surround, and two enlargements from the largest pool.
+    halo = textons.REACH + 20 + 20 + 48 + 2 * 2 * LARGEST_POOL
+    stride = LARGEST_POOL
+
+    def fitted(self, sample: Sequence[Pixels]) -> "LocalCues":
+        centres = textons.find_centres([lab(patch)[0] for patch in sample])
+        colourless = all((patch == patch[0]).all() for patch in sample)
+        return replace(self, centres=centres, colour={**self.colour, **self.grey} if colourless else self.colour)
+
+    def __call__(self, pixels: Pixels) -> Signal:
+        assert self.centres is not None, "textons come from `fitted`"
+        signal = combine(all_gradients(pixels, self.centres), self.colour if len(pixels) == 3 else self.grey)
+        return signal[:, : pixels.shape[1], : pixels.shape[2]]

@@ -1,0 +1,13 @@
+"""The errors that dseg reports to its users as one line."""
+
+
+class DsegError(Exception):
+    """An input, output or run that cannot work; the message names the cause."""
+
+
+class UsageError(DsegError, ValueError):
+    """A parameter that is wrong whatever the input."""
+
+
+class BadInputError(DsegError, ValueError):
+    """An input that no second run could use either."""

@@ -1,0 +1,1 @@
+"""The boundary and region measures of the BSDS500 benchmark. Arrays in, numbers out."""

@@ -1,0 +1,99 @@
+"""Choose an export by extension, and see that it harms nothing and appears whole."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from dseg.errors import DsegError, UsageError
+from dseg.exports.levels import Levels
+from dseg.extras import require
+from dseg.io.locations import Location, free_place
+from dseg.io.shelf import StoredShelf
+from dseg.io.store import read_attributes
+from dseg.tasks.result import Result
+
+RASTERS = ("labels", "ucm", "overlay", "mean")
+PICTURES = ("overlay", "mean", "ucm")
+# What each extension can hold, the default first.
+CONTENTS = {
+    **dict.fromkeys((".tif", ".tiff", ".png"), RASTERS),
+    **dict.fromkeys((".jpg", ".jpeg"), PICTURES),
+    ".zarr": ("labels",),
+    **dict.fromkeys((".gpkg", ".geojson"), ("polygons",)),
+    **dict.fromkeys((".csv", ".parquet"), ("table", "adjacency")),
+    ".mat": ("ucm",),
+    **dict.fromkeys((".npy", ".npz"), ("tree",)),
+}
+
+
+def content_of(location: Location, what: str | None) -> str:
+    if location.suffix not in CONTENTS:
+        raise UsageError(f"{location}: the extension is none of {', '.join(CONTENTS)}")
+    choices = CONTENTS[location.suffix]
+    if what not in (None, *choices):
+        raise UsageError(f"a {location.suffix} file holds {' or '.join(choices)}, not {what!r}")
+    if choices == ("polygons",):
+        require("geo", "writing polygons", "shapely", "pyogrio", "rasterio")
+    return what or choices[0]
+
+
+def check_harmless(result: Result, location: Location, image: Any) -> None:
+    precious = [Location.of(path) for path in result.attributes["inputs"]]
+    precious += [Location.of(image)] if isinstance(image, str | os.PathLike) else []
+    if isinstance(result.shelf, StoredShelf):
+        precious.append(result.shelf.location.parent)
+    if any(location.overlaps(place) for place in precious):
+        raise UsageError(f"{location}: writing here would touch the input or the result")
+    if location.is_folder() and not (
+        location.suffix == ".zarr" and (location / "labels").exists() and read_attributes(location) is None
+    ):
+        raise DsegError(f"{location}: is a folder that is no OME-Zarr with labels, so it is never replaced")
+
+
+def write(levels: Levels, what: str, path: Path, image: Any) -> None:
+    """Write one export. Each writer is imported on use, since some need extras and all take time to load."""
+    if path.suffix == ".zarr":
+        from dseg.exports.ome_zarr import write_ome_zarr
+
+        write_ome_zarr(levels, path, image)
+    elif what == "polygons":
+        from dseg.exports import polygons
+
+        (polygons.write_geopackage if path.suffix == ".gpkg" else polygons.write_geojson)(levels, path)
+    elif what in ("table", "adjacency"):
+        from dseg.exports import adjacency, tables
+
+        tables.write_table((tables.region_table if what == "table" else adjacency.adjacency_table)(levels), path)
+    elif what == "tree" or path.suffix == ".mat":
+        from dseg.exports import trees
+
+        trees.write_tree(levels, path) if what == "tree" else trees.write_ucm2(levels.result, path)
+    elif what in ("labels", "ucm"):
+        from dseg.exports import rasters
+
+        rasters.write_labels(levels, path) if what == "labels" else rasters.write_ucm(levels.result, path)
+    else:
+        from dseg.exports import pictures
+
+        pictures.write_overlay(levels, path, image) if what == "overlay" else pictures.write_mean(levels, path)
+
+
+def export(
+    result: Result,
+    path: str | os.PathLike[str],
+    what: str | None,
+    threshold: Any,
+    regions: Any,
+    min_size: int,
+    image: Any,
+    overwrite: bool,
+) -> None:
+    location = Location.of(path)
+    what = content_of(location, what)
+    if what == "ucm" and (threshold is not None or regions is not None or min_size != 1):
+        raise UsageError("the UCM holds every cut at once, so it takes no threshold, count or size")
+    check_harmless(result, location, image)
+    free_place(path, overwrite)
+    with location.replacing() as draft:
+        write(Levels.of(result, threshold, regions, min_size, finest=what == "tree"), what, draft, image)
+        free_place(path, overwrite)

@@ -1,0 +1,53 @@
+"""The one or several nested cuts that a table or a file is made of."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from dseg.errors import UsageError
+from dseg.regions.cuts import Cut
+from dseg.tasks.queries import Labels
+from dseg.tasks.result import Result
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Cuts from the finest to the coarsest, by the threshold or the region count that each was asked for by."""
+
+    result: Result
+    cuts: dict[float, Cut]
+    several: bool
+
+    @classmethod
+    def of(cls, result: Result, threshold: Any, regions: Any, min_size: int, finest: bool = False) -> "Levels":
+        if threshold is not None and regions is not None:
+            raise UsageError("give a threshold or a number of regions, not both")
+        if regions is not None:
+            cuts = {count: result.cut(None, count, min_size) for count in listed(regions)}
+        elif threshold is not None:
+            cuts = {height: result.cut(height, None, min_size) for height in listed(threshold)}
+        else:
+            cut = result.cut(None, None, min_size)
+            cuts = {result.threshold: cut._replace(threshold=-np.inf) if finest else cut}
+        if not cuts:
+            raise UsageError("give at least one threshold or number of regions")
+        return cls(result, dict(sorted(cuts.items(), reverse=regions is not None)), len(cuts) > 1)
+
+    @cached_property
+    def rasters(self) -> list[Labels]:
+        return [self.result.label_raster(cut) for cut in self.cuts.values()]
+
+    @property
+    def names(self) -> list[str]:
+        return [f"regions_{asked}".replace(".", "_") for asked in self.cuts] if self.several else ["regions"]
+
+    def only(self) -> Labels:
+        if self.several:
+            raise UsageError("this holds one cut, so give one threshold or number of regions")
+        return self.rasters[0]
+
+
+def listed(values: Any) -> list[Any]:
+    return list(values) if np.ndim(values) else [values]

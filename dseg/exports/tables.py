@@ -1,0 +1,80 @@
+"""The region table."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from dseg.exports.levels import Levels
+from dseg.exports.measures import measure_regions
+from dseg.grid import Node
+from dseg.regions import shapes
+from dseg.tasks.queries import Labelled, Labels
+from dseg.tasks.result import Result
+
+
+def one_table(result: Result, labels: Labels) -> pd.DataFrame:
+    found, undone = measure_regions(labels), labels.undone()
+    area = found.sums[:, shapes.AREA]
+    merges = np.full(len(area) + 1, np.nan, np.float32)
+    np.fmin.at(merges, undone.pairs, result.calibration.heights(undone.mean)[:, None])
+    columns = {
+        "label": found.label,
+        "area": area,
+        "top": found.start[:, 0],
+        "left": found.start[:, 1],
+        "bottom": found.stop[:, 0],
+        "right": found.stop[:, 1],
+        "centroid_y": found.sums[:, shapes.SUM_Y] / area,
+        "centroid_x": found.sums[:, shapes.SUM_X] / area,
+        "perimeter": 4 * area - 2 * found.sums[:, shapes.INNER_CRACKS],
+    }
+    for name, values in (("mean", found.mean), ("std", np.sqrt(found.scatter / area[:, None]))):
+        columns |= {f"{name}_{band}": values[:, index] for index, band in enumerate(result.attributes["bands"])}
+    return pd.DataFrame(columns | {"appears": result.calibration.heights(labels.formed()), "merges": merges[1:]})
+
+
+def label_pairs(fine: Mapping[Node, Labelled], coarse: Mapping[Node, Labelled]) -> tuple[NDArray, NDArray]:
+    children, places = np.unique(np.concatenate([fine[node].lookup for node in fine]), return_index=True)
+    return children, np.concatenate([coarse[node].lookup for node in fine])[places]
+
+
+def parent_labels(fine: Labels, coarse: Labels, count: int) -> NDArray[np.uint32]:
+    runner, parents = fine.runner, np.zeros(count + 1, np.uint32)
+    parts = zip(fine.spread.tile_parts(), coarse.spread.tile_parts(), strict=True)
+    for children, found in runner.stream(runner.task(label_pairs, *pair) for pair in parts):
+        parents[children] = found
+    return parents[1:]
+
+
+def level_tables(levels: Levels) -> list[pd.DataFrame]:
+    tables = [one_table(levels.result, labels) for labels in levels.rasters]
+    if levels.several:
+        for table, fine, coarse in zip(tables, levels.rasters, [*levels.rasters[1:], None], strict=True):
+            table.insert(1, "parent", np.uint32(0) if coarse is None else parent_labels(fine, coarse, len(table)))
+    return with_levels(levels, tables)
+
+
+def with_levels(levels: Levels, tables: Sequence[pd.DataFrame]) -> list[pd.DataFrame]:
+    for level, (table, asked) in enumerate(zip(tables, levels.cuts, strict=True)):
+        if levels.several:
+            table.insert(0, "cut", asked)
+            table.insert(0, "level", level)
+    return list(tables)
+
+
+def region_table(levels: Levels) -> pd.DataFrame:
+    return pd.concat(level_tables(levels), ignore_index=True)
+
+
+def write_table(table: pd.DataFrame, path: Path) -> None:
+    if path.suffix == ".parquet":
+        table.to_parquet(path, index=False)
+        return
+    import pyarrow.csv
+
+    pyarrow.csv.write_csv(
+        pyarrow.Table.from_pandas(table, preserve_index=False), path, pyarrow.csv.WriteOptions(quoting_header="none")
+    )

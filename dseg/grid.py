@@ -1,0 +1,110 @@
+"""Boxes, tiles, and the quadtree of tile groups."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+Shape = tuple[int, int]
+
+
+def round_up(value: int, step: int) -> int:
+    return -(-value // step) * step
+
+
+class Box(NamedTuple):
+    """A rectangle of pixels; `bottom` and `right` lie just outside it."""
+
+    top: int
+    left: int
+    bottom: int
+    right: int
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...]) -> "Box":
+        return cls(0, 0, shape[0], shape[1])
+
+    @property
+    def shape(self) -> Shape:
+        return self.bottom - self.top, self.right - self.left
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.top, self.bottom), slice(self.left, self.right)
+
+    def within(self, outer: "Box") -> tuple[slice, slice]:
+        """Return the slices that cut this box out of an array that covers `outer`."""
+        return self.shifted(-outer.top, -outer.left).slices
+
+    def shifted(self, down: int, across: int) -> "Box":
+        return Box(self.top + down, self.left + across, self.bottom + down, self.right + across)
+
+    def overlap(self, other: "Box") -> "Box":
+        top, left = max(self.top, other.top), max(self.left, other.left)
+        return Box(top, left, max(top, min(self.bottom, other.bottom)), max(left, min(self.right, other.right)))
+
+    def grown(self, halo: int, shape: tuple[int, ...]) -> "Box":
+        """Add a halo, as far as an image of this shape reaches."""
+        return Box(self.top - halo, self.left - halo, self.bottom + halo, self.right + halo).overlap(Box.of(shape))
+
+    def extended(self, shape: tuple[int, ...]) -> "Box":
+        """Add the row below and the column to the right, which hold the far sides of this box's cracks."""
+        return self._replace(bottom=min(self.bottom + 1, shape[0]), right=min(self.right + 1, shape[1]))
+
+
+def hull(boxes: Iterable[Box]) -> Box:
+    tops, lefts, bottoms, rights = zip(*boxes, strict=True)
+    return Box(min(tops), min(lefts), max(bottoms), max(rights))
+
+
+class Node(NamedTuple):
+    """A square of 2**level by 2**level tiles; level 0 is one tile."""
+
+    level: int
+    row: int
+    column: int
+
+    def __str__(self) -> str:
+        return f"{self.level}.{self.row}.{self.column}"
+
+
+@dataclass(frozen=True)
+class Grid:
+    """An image cut into square tiles, ragged at the bottom and the right."""
+
+    shape: Shape
+    tile: int
+
+    def counts(self, level: int = 0) -> Shape:
+        side = self.tile << level
+        return -(-self.shape[0] // side), -(-self.shape[1] // side)
+
+    def size(self, level: int = 0) -> int:
+        rows, columns = self.counts(level)
+        return rows * columns
+
+    @property
+    def root(self) -> Node:
+        return Node((max(self.counts()) - 1).bit_length(), 0, 0)
+
+    def nodes(self, level: int = 0) -> Iterator[Node]:
+        rows, columns = self.counts(level)
+        return (Node(level, row, column) for row in range(rows) for column in range(columns))
+
+    def box(self, node: Node) -> Box:
+        side = self.tile << node.level
+        return Box(0, 0, side, side).shifted(node.row * side, node.column * side).overlap(Box.of(self.shape))
+
+    def children(self, node: Node) -> list[Node]:
+        if node.level == 0:
+            return []
+        rows, columns = self.counts(node.level - 1)
+        return [
+            Node(node.level - 1, row, column)
+            for row in range(2 * node.row, min(2 * node.row + 2, rows))
+            for column in range(2 * node.column, min(2 * node.column + 2, columns))
+        ]
+
+    def tiles_in(self, box: Box) -> list[Node]:
+        rows = range(box.top // self.tile, -(-box.bottom // self.tile))
+        columns = range(box.left // self.tile, -(-box.right // self.tile))
+        return [Node(0, row, column) for row in rows for column in columns]

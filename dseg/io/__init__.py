@@ -1,0 +1,1 @@
+"""Files: images in, the result store, and exports."""

@@ -1,0 +1,80 @@
+"""JPEG, PNG, WebP and other pictures that libvips decodes from the top down."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyvips
+from numpy.typing import NDArray
+
+from dseg.errors import BadInputError
+from dseg.grid import Box
+from dseg.io.locations import Location, reading
+from dseg.io.readers.axes import find_plane
+from dseg.io.readers.layer import Layer, Selection, Windowed
+
+DTYPES = {
+    "uchar": "u1",
+    "char": "i1",
+    "ushort": "u2",
+    "short": "i2",
+    "uint": "u4",
+    "int": "i4",
+    "float": "f4",
+    "double": "f8",
+}
+PAGED_LOADERS = ("gif", "webp", "heif")
+
+
+@contextmanager
+def decoding(location: Location, page: int) -> Iterator[Any]:
+    with location.open() as file:
+        source = pyvips.SourceCustom()
+        source.on_read(file.read)
+        source.on_seek(file.seek)
+        if not pyvips.vips_lib.vips_foreign_find_load_source(source.pointer):
+            pyvips.vips_lib.vips_error_clear()
+            raise BadInputError(f"{location}: is not an image in any format that dseg reads")
+        options = {"page": page} if page else {}
+        image = pyvips.Image.new_from_source(source, "", access="sequential", fail_on="error", **options)
+        yield image.colourspace("srgb") if image.interpretation in ("cmyk", "labq", "labs") else image
+
+
+class Photo(Windowed):
+    def __init__(self, location: Location, page: int, image: Any) -> None:
+        super().__init__(location, (image.height, image.width, image.bands), DTYPES[image.format])
+        self.location, self.page = location, page
+
+    def read(self, box: Box) -> NDArray:
+        with decoding(self.location, self.page) as image:
+            return np.asarray(image.crop(box.left, box.top, *box.shape[::-1]).numpy()).reshape(*box.shape, -1)
+
+    def strips(self, rows: int) -> Iterator[NDArray]:
+        height, width, bands = self.shape
+        with reading(self.location), decoding(self.location, self.page) as image:
+            region = pyvips.Region.new(image)
+            for top in range(0, height, rows):
+                data = region.fetch(0, top, width, min(rows, height - top))
+                yield np.frombuffer(data, self.dtype).reshape(-1, width, bands)
+
+
+def open_photo(location: Location, selection: Selection, page: int = 0) -> Layer:
+    selection.check_level(location, 1)
+    with decoding(location, page) as image:
+        fields = {name: image.get(name) for name in image.get_fields() if not name.endswith("-data")}
+        loader = fields.get("vips-loader", "")
+        pages = fields.get("n-pages", 1) if loader.startswith(PAGED_LOADERS) else 1
+        page += find_plane(location, (pages, image.height, image.width), None, selection._replace(axes="tyx")).fixed[0]
+        photo = Photo(location, page, image)
+        # These decoders hold every coefficient or pixel at once.
+        whole = fields.get("interlaced") or loader.startswith(PAGED_LOADERS)
+        return Layer(
+            photo,
+            (location,),
+            alpha=image.bands - 1 if image.hasalpha() else None,
+            streamed=True,
+            decoder_bytes=2 * photo.dtype.itemsize * image.height * image.width * image.bands if whole else 0,
+            orientation=fields.get("orientation", 1),
+            facts={"photograph": loader.startswith(("jpeg", "webp", "heif"))},
+        )

@@ -1,0 +1,1 @@
+"""Globalisation: crack strengths from the eigenvectors of a window's affinity graph."""

@@ -1,0 +1,176 @@
+"""A checked request for a hierarchy, and its run from source to result."""
+
+import hashlib
+import math
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+import dseg
+from dseg.checks import whole_number
+from dseg.detectors.detector import ORIENTATIONS
+from dseg.detectors.gaps import FILL_REACH
+from dseg.detectors.intensity import Ranges
+from dseg.errors import BadInputError, UsageError
+from dseg.grid import Box, Grid
+from dseg.hierarchy import Hierarchy
+from dseg.io import store
+from dseg.io.locations import Location, fingerprint
+from dseg.io.readers.layer import Selection
+from dseg.io.shelf import MemoryShelf, Shelf
+from dseg.io.source import Source
+from dseg.limits import check_memory
+from dseg.methods import Model, Tuning
+from dseg.regions.cracks import MARGIN
+from dseg.regions.orientation import CELL
+from dseg.regions.spectral.settings import MODES
+from dseg.regions.spectral.windows import DEFAULT_WINDOW, SMALLEST_WINDOW, Windows
+from dseg.tasks import staging
+from dseg.tasks.build import Job, build
+from dseg.tasks.cues import CrackFinder, map_haloed
+from dseg.tasks.plan import SMALLEST_TILE, Plan, Workload, check_fits
+from dseg.tasks.runner import Runner, choose_runner
+from dseg.tasks.signal import SignalFinder
+from dseg.tasks.survey import survey
+
+PathLike = str | os.PathLike[str]
+# An image this small is one tile on any machine, so no cluster is asked about its memory.
+SMALL_SIDE = 2 * SMALLEST_TILE
+
+
+def checked_ranges(given: Sequence[Any] | None, bands: int) -> Ranges | None:
+    if given is None:
+        return None
+    try:
+        ranges = np.broadcast_to(np.asarray(given, np.float64), (bands, 2))
+    except (ValueError, TypeError):
+        raise UsageError(f"the intensity range is (black, white), or one such pair for each of {bands} bands") from None
+    if not (np.isfinite(ranges).all() and (ranges[:, 0] < ranges[:, 1]).all()):
+        raise UsageError(f"an intensity range runs from a lower number to a higher one, unlike {given}")
+    return tuple((black, white) for black, white in ranges.tolist())
+
+
+@dataclass(frozen=True)
+class Request:
+    source: Source
+    selection: Selection
+    model: Model
+    spectral: str
+    window: int
+    ranges: Ranges | None
+    tile: int | None
+
+    @classmethod
+    def checked(
+        cls,
+        source: Source,
+        selection: Selection,
+        model: Model,
+        spectral: str | None,
+        window: int | str | None,
+        tile: int | None,
+        ranges: Sequence[Any] | None = None,
+    ) -> "Request":
+        if spectral not in (None, *MODES):
+            raise UsageError(f"spectral is one of {', '.join(MODES)}, not {spectral!r}")
+        side = DEFAULT_WINDOW if window is None else max(*source.shape, DEFAULT_WINDOW) if window == "whole" else window
+        return cls(
+            source,
+            selection,
+            model,
+            spectral or model.default_spectral,
+            whole_number("window", side, SMALLEST_WINDOW),
+            checked_ranges(ranges, len(next(iter(source.meanings.values())).bands)),
+            None if tile is None else whole_number("tile", tile, 1),
+        )
+
+    @property
+    def tuning(self) -> Tuning:
+        return self.model.tunings[self.spectral]
+
+    @property
+    def workload(self) -> Workload:
+        detector = self.model.detector
+        halo = MARGIN + (detector.halo + FILL_REACH * self.source.may_have_gaps if detector else 0)
+        step = math.lcm(CELL, detector.stride if detector else 1)
+        return Workload(self.source, self.model.method, halo, step, self.spectral, self.window)
+
+    def plan(self) -> tuple[Plan, Runner]:
+        workload = self.workload
+        runner = choose_runner(max(self.source.shape) > (self.tile or SMALL_SIDE))
+        plan = workload.plan(self.tile or workload.default_tile(runner.thread_memory), runner)
+        return plan, runner if plan.grid.size() > 1 else Runner()
+
+    def check(self, plan: Plan, runner: Runner, out: PathLike | None) -> None:
+        location = None if out is None else Location.of(out)
+        if location and any(location.overlaps(file) for file in self.source.files):
+            raise UsageError(f"{location}: the output would overlap the input")
+        check_fits(plan, self.workload, runner, location)
+
+    def finder(self, source: Source, runner: Runner) -> CrackFinder:
+        return CrackFinder(survey(source, runner, self.model.detector, self.ranges), source.shape)
+
+    def parameters(self, grid: Grid) -> dict[str, Any]:
+        """Return all that decides a result, but for the pixels."""
+        selection = self.selection._asdict()
+        return {
+            "version": dseg.__version__,
+            "shape": list(grid.shape),
+            "tile": grid.tile,
+            "method": self.model.method,
+            "model": self.model.identity,
+            "spectral": self.spectral,
+            "window": self.window,
+            "given_ranges": self.ranges,
+            "selection": selection
+            | {"bands": None if selection["bands"] is None else list(map(int, selection["bands"]))},
+        } | {name: value for name, value in self.tuning.to_json().items() if name != "spectral"}
+
+    def fill(self, shelf: Shelf, runner: Runner, scratch: Location | None) -> tuple[Shelf, dict[str, Any]]:
+        whole = shelf.grid.size() == 1 or (self.source.lazy and not runner.lazy)
+        source = staging.in_memory(self.source) if whole else staging.windowed(self.source, scratch, runner.remote)
+        finder = self.finder(source, runner)
+        job = Job(shelf, finder, self.tuning.spectral, Windows(source.shape, self.window))
+        image = self.source.layers.get("image")
+        attributes = self.parameters(shelf.grid) | self.source.first.facts
+        attributes["ranges"] = getattr(finder.detection, "ranges", None)
+        attributes["bands"] = list(self.source.meanings["image"].bands) if image else []
+        attributes["source"] = str(image.files[0]) if image and image.files else None
+        attributes["inputs"] = [str(file) for file in self.source.files]
+        return build(job, source, runner), attributes
+
+    def run(self, out: PathLike | None, overwrite: bool) -> Hierarchy:
+        plan, runner = self.plan()
+        self.check(plan, runner, out)
+        if out is None:
+            return Hierarchy(*self.fill(MemoryShelf(plan.grid), runner, None), source=self.source)
+        location, files = Location.of(out), fingerprint(self.source.files)
+        run = (
+            "run-"
+            + hashlib.sha256(repr((files, self.source.digest(), self.parameters(plan.grid))).encode()).hexdigest()[:16]
+        )
+        with store.drafting(location, run, plan.grid, overwrite) as draft:
+            if draft is not None:
+                runner.check_reaches(location)
+                _, attributes = self.fill(draft.shelf, runner, draft.shelf.location / "scratch")
+                if fingerprint(self.source.files) != files:
+                    raise BadInputError(f"{self.source.first.name}: changed while it was being read; run again")
+                draft.publish(attributes | {"fingerprint": fingerprint(self.source.first.files)})
+        return Hierarchy(*store.open_store(location), source=self.source)
+
+    def contours(self, thin: bool) -> Any:
+        plan, runner = self.plan()
+        whole, lazy = Box.of(self.source.shape), self.source.lazy
+        one_tile = plan.grid.size() == 1
+        source = staging.in_memory(self.source) if one_tile else staging.windowed(self.source, None, runner.remote)
+        find = SignalFinder(self.finder(source, runner), self.tuning, Windows(source.shape, self.window), thin)
+        if one_tile and not lazy:
+            return np.moveaxis(find(whole, whole, source.read(whole)), 0, 2)
+        signal, _ = map_haloed(find, source, whole, plan.grid.tile, find.halo, ORIENTATIONS, np.float32)
+        if not isinstance(self.source.first.array, np.ndarray):
+            return signal
+        check_memory(2 * signal.nbytes, "the contour signal", "pass a Dask array to get it lazily")
+        return signal.compute()

@@ -1,0 +1,1 @@
+"""Score folders of results against ground truth, and plot the scores."""

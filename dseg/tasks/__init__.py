@@ -1,0 +1,1 @@
+"""Dask graphs: tasks that read, call the array code, and write."""

@@ -1,0 +1,215 @@
+"""From a surveyed source to a merge tree on a shelf.
+
+Without a spectral step, one task reads a haloed tile and takes it all the way to its merges.
+With one, or from a Dask array, there are three stages: cues under `map_overlap`, the windows'
+eigenproblems, and merging. A task whose last record is already on the shelf does nothing.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dseg.grid import Box, Grid, Node, hull
+from dseg.io.shelf import SCRATCH, MemoryShelf, Raster, Shelf, assemble
+from dseg.io.source import Patch, Source, interpret
+from dseg.regions.arcs import tile_arcs
+from dseg.regions.cracks import Cracks
+from dseg.regions.leaves import Leaves, measure_bands, measure_leaves
+from dseg.regions.spectral.settings import Spectral
+from dseg.regions.spectral.windows import Windows
+from dseg.regions.tree import Frontier, grow, grow_tile
+from dseg.regions.watershed import label_pieces
+from dseg.tasks.cues import CrackFinder, map_haloed
+from dseg.tasks.quadtree import descendants, task_level
+from dseg.tasks.runner import Runner
+
+BLOCK_TILES = 4  # the least side of a block of tiles under `map_overlap`, which holds a row or two of them
+
+
+@dataclass(frozen=True)
+class Job:
+    shelf: Shelf  # empty, if it is in memory
+    finder: CrackFinder
+    spectral: Spectral | None
+    windows: Windows
+
+    @property
+    def grid(self) -> Grid:
+        return self.shelf.grid
+
+    def window_tiles(self, tile: Node) -> list[Node]:
+        """Return the tiles in which the windows that weigh on a tile start."""
+        if self.spectral is None:
+            return []
+        corners = (window.box for window in self.windows.weighing_on(self.grid.box(tile)))
+        return sorted({Node(0, box.top // self.grid.tile, box.left // self.grid.tile) for box in corners})
+
+
+def shelve_leaves(shelf: Shelf, tile: Node, cracks: Cracks, image: NDArray) -> tuple[NDArray[np.int32], Leaves]:
+    box, (labels, count) = shelf.grid.box(tile), label_pieces(cracks[0])
+    leaves = measure_leaves(labels, count, box)
+    shelf.write_leaves(tile, labels)
+    shelf.put("leaves", tile, leaves)
+    shelf.put("bands", tile, measure_bands(labels, leaves, image, box))
+    return labels, leaves
+
+
+def shelve_merges(shelf: Shelf, tile: Node, cracks: Cracks, labels: NDArray[np.int32], leaves: Leaves) -> None:
+    arcs = tile_arcs(labels, len(leaves.area), cracks, shelf.grid.box(tile))
+    branch, frontier = grow_tile(leaves.area, arcs)
+    shelf.put("arcs", tile, arcs)
+    shelf.put("branch", tile, branch)
+    shelf.put("frontier", tile, frontier)
+
+
+def read_cracks(job: Job, source: Source, tile: Node) -> tuple[Cracks, Patch]:
+    core = job.grid.box(tile)
+    window = core.grown(job.finder.halo, job.grid.shape)
+    patch = source.read(window)
+    return job.finder(window, core, patch), patch.cut(core.within(window))
+
+
+def merge_from_source(job: Job, source: Source, shelf: Shelf, tile: Node) -> None:
+    cracks, patch = read_cracks(job, source, tile)
+    shelve_merges(shelf, tile, cracks, *shelve_leaves(shelf, tile, cracks, patch.image))
+
+
+def merge_from_shelf(job: Job, inputs: Shelf, shelf: Shelf, tile: Node) -> None:
+    cracks = inputs.get("cracks", tile, Raster).values
+    if job.spectral is not None:
+        from dseg.regions.spectral.solve import Share, blend
+
+        shares = (inputs.get("spectral", start, Share) for start in job.window_tiles(tile))
+        cracks = job.spectral.mixed(cracks, blend(shares, job.grid.box(tile)))
+    shelve_merges(shelf, tile, cracks, label_pieces(cracks[0])[0], inputs.get("leaves", tile, Leaves))
+
+
+def merge_group(job: Job, merge_tile: Any, node: Node, *children: Shelf) -> Shelf:
+    """Finish a group, and whatever under it is not finished yet."""
+    shelf = job.shelf.joined(children)
+
+    def finish(node: Node) -> None:
+        if shelf.has("frontier", node):
+            return
+        if node.level == 0:
+            merge_tile(shelf, node)
+            return
+        below = job.grid.children(node)
+        for child in below:
+            finish(child)
+        branch, frontier = grow([shelf.get("frontier", child, Frontier) for child in below])
+        shelf.put("branch", node, branch)
+        shelf.put("frontier", node, frontier)
+        for child in below:
+            shelf.forget("frontier", child)
+
+    finish(node)
+    return shelf
+
+
+def merge_tree(job: Job, runner: Runner, tile_merger: Any, label: str) -> Shelf:
+    """Run the merge as a tree of tasks. `tile_merger(group)` gives the function that starts its tiles."""
+    level, tasks = task_level(job.grid, runner), []
+
+    def task(node: Node) -> Any:
+        if node.level == level:
+            tasks.append(runner.task(partial(merge_group, job, tile_merger(node), node)))
+            return tasks[-1]
+        return runner.task(partial(merge_group, job, None, node), *map(task, job.grid.children(node)))
+
+    shelf: Shelf = runner.finish(task(job.grid.root), tasks, label)
+    return shelf
+
+
+def shelve_cracks(job: Job, tile: Node, cracks: Cracks, patch: Patch) -> Shelf:
+    shelf = job.shelf.joined([])
+    shelve_leaves(shelf, tile, cracks, patch.image)
+    shelf.put("cracks", tile, Raster(cracks))
+    return shelf
+
+
+def shelve_block(job: Job, meanings: Any, tile: Node, cracks: NDArray, *layers: NDArray) -> Shelf:
+    return shelve_cracks(job, tile, np.ascontiguousarray(np.moveaxis(cracks, 2, 0)), interpret(meanings, *layers))
+
+
+def cue_tasks(job: Job, source: Source, runner: Runner) -> Iterator[list[Any]]:
+    """Yield the tasks of the unfinished tiles, a bounded block at a time."""
+    grid = job.grid
+    if not runner.lazy:
+        tiles = (tile for tile in grid.nodes() if not job.shelf.has("cracks", tile))
+        yield [shelve_cracks(job, tile, *read_cracks(job, source, tile)) for tile in tiles]
+        return
+    blocks = Grid(grid.shape, grid.tile * max(BLOCK_TILES, math.isqrt(8 * runner.threads)))
+    for box in map(blocks.box, blocks.nodes()):
+        tiles_in = grid.tiles_in(box)
+        wanted = [not job.shelf.has("cracks", tile) for tile in tiles_in]
+        if any(wanted):
+            cracks, layers = map_haloed(job.finder, source, box, grid.tile, job.finder.halo, 3, np.uint16)
+            chunks = zip(*(array.to_delayed(optimize_graph=False).ravel() for array in (cracks, *layers)), strict=True)
+            yield [
+                runner.task(partial(shelve_block, job, source.meanings, tile), *inputs)
+                for tile, inputs, unfinished in zip(tiles_in, chunks, wanted, strict=True)
+                if unfinished
+            ]
+
+
+def tiles_under(grid: Grid, group: Node) -> list[Node]:
+    return [node for node in descendants(grid, group) if node.level == 0]
+
+
+def window_reach(job: Job, tile: Node) -> Box | None:
+    windows = job.windows.starting_in(job.grid.box(tile))
+    return hull(window.box for window in windows) if windows else None
+
+
+def solve_group(job: Job, inputs: Shelf, group: Node) -> Shelf:
+    """Gather and solve the windows that start in each of a group's tiles."""
+    from dseg.regions.spectral.solve import solve_windows
+
+    assert job.spectral is not None
+    shelf = job.shelf.joined([])
+    for tile in tiles_under(job.grid, group):
+        if (box := window_reach(job, tile)) and not shelf.has("spectral", tile):
+            cracks = assemble(job.grid, box, lambda part: inputs.get("cracks", part, Raster).values)
+            shelf.put(
+                "spectral", tile, solve_windows(job.windows.starting_in(job.grid.box(tile)), cracks, box, job.spectral)
+            )
+    return shelf
+
+
+def solve_spectral(job: Job, runner: Runner, shelf: Shelf) -> Shelf:
+    grid, tasks = job.grid, []
+    for group in grid.nodes(task_level(grid, runner)):
+        if boxes := [box for tile in tiles_under(grid, group) if (box := window_reach(job, tile))]:
+            inputs = shelf.only(("cracks", tile) for tile in grid.tiles_in(hull(boxes)))
+            tasks.append(runner.task(partial(solve_group, job, inputs, group)))
+    return shelf.joined(runner.compute(tasks, "eigenvectors"))
+
+
+def build(job: Job, source: Source, runner: Runner) -> Shelf:
+    grid = job.grid
+    if job.spectral is None and not source.lazy:
+
+        def from_source(group: Node) -> Any:
+            return partial(merge_from_source, job, source.excerpt(grid.box(group).grown(job.finder.halo, grid.shape)))
+
+        shelf = merge_tree(job, runner, from_source, "tiles")
+    else:
+        staged = job.shelf.joined(runner.compute_rounds(cue_tasks(job, source, runner), grid.size(), "contours"))
+        staged = solve_spectral(job, runner, staged) if job.spectral else staged
+
+        def from_shelf(group: Node) -> Any:
+            tiles = tiles_under(grid, group)
+            keys = [(name, tile) for tile in tiles for name in ("cracks", "leaves")]
+            keys += [("spectral", start) for tile in tiles for start in job.window_tiles(tile)]
+            return partial(merge_from_shelf, job, staged.only(keys))
+
+        shelf = staged.joined([merge_tree(job, runner, from_shelf, "merging")])
+    return (
+        shelf.only(key for key in shelf.records if key[0] not in SCRATCH) if isinstance(shelf, MemoryShelf) else shelf
+    )

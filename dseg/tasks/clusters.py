@@ -1,0 +1,68 @@
+"""Start or join a Dask cluster. What starts here listens on loopback only, unless told otherwise."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import dask
+from dask.utils import parse_bytes
+from distributed import Client, LocalCluster, Security
+
+from dseg.checks import whole_number
+from dseg.errors import DsegError, UsageError
+from dseg.io.locations import Location
+
+LOOPBACK = "127.0.0.1"
+# Tasks hold their memory outside Dask's view and free it when they end; there is nothing to spill or wait for.
+WORKER_SETTINGS = {
+    "distributed.worker.memory.pause": False,
+    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 28,
+    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 25,
+    "distributed.worker.profile.enabled": False,
+}
+
+
+@contextmanager
+def local_client(workers: int, memory_limit: str = "auto", dashboard: str = f"{LOOPBACK}:0") -> Iterator[Any]:
+    whole_number("workers", workers, 1)
+    try:
+        limit = memory_limit if memory_limit == "auto" else parse_bytes(memory_limit)
+    except ValueError:
+        raise UsageError(f"the memory limit is a size such as 3GB, not {memory_limit!r}") from None
+    host, _, port = dashboard.rpartition(":")
+    with (
+        dask.config.set(WORKER_SETTINGS),
+        LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            memory_limit=limit,
+            host=LOOPBACK,
+            dashboard_address=f"{host or LOOPBACK}:{port}",
+            scheduler_kwargs={"dashboard": port != "0"},
+            worker_dashboard_address=f"{LOOPBACK}:0",
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+@contextmanager
+def remote_client(
+    address: str, ca_file: str | None = None, cert: str | None = None, key: str | None = None
+) -> Iterator[Any]:
+    """Join a scheduler. Without TLS files, Dask's own configuration decides."""
+    security = None
+    if ca_file or cert or key:
+        if not (ca_file and cert):
+            raise UsageError("TLS needs both --tls-ca-file and --tls-cert")
+        security = Security(tls_ca_file=ca_file, tls_client_cert=cert, tls_client_key=key, require_encryption=True)
+        address = address if "://" in address else f"tls://{address}"
+    try:
+        client = Client(address, security=security)
+    except (OSError, ValueError, RuntimeError, TypeError) as error:
+        shown = Location(address if "://" in address else f"tcp://{address}")
+        raise DsegError(f"scheduler {shown} cannot be reached: {error.__cause__ or error}") from None
+    with client:
+        yield client

@@ -1,0 +1,122 @@
+"""Local cues on overlapping tiles."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dseg.detectors.detection import Detection, GivenContours
+from dseg.grid import Box, Shape, round_up
+from dseg.io.readers.arrays import is_lazy
+from dseg.io.readers.layer import Layer, Windowed
+from dseg.io.source import Patch, Source, interpret
+from dseg.regions.cracks import MARGIN, Cracks, find_cracks
+from dseg.regions.orientation import CELL
+
+
+@dataclass(frozen=True)
+class CrackFinder:
+    """Turns a haloed window of an image into the cracks of its core."""
+
+    detection: Detection | GivenContours
+    shape: Shape
+
+    @property
+    def halo(self) -> int:
+        return round_up(self.detection.halo + MARGIN, self.detection.stride)
+
+    def __call__(self, window: Box, core: Box, patch: Patch) -> Cracks:
+        if patch.valid is not None and not patch.valid[core.within(window)].any():
+            return np.zeros((3, *core.shape), np.uint16)
+        return self.reduce(self.detection(patch.pixels, patch.valid), window, core, patch)
+
+    def reduce(self, signal: NDArray[np.float32], window: Box, core: Box, patch: Patch) -> Cracks:
+        near = core.grown(MARGIN, self.shape).overlap(window)
+        return find_cracks(signal[:, *near.within(window)], patch.cut(near.within(window)).valid, core.within(near))
+
+
+class Cropped(Windowed):
+    def __init__(self, array: Windowed, box: Box) -> None:
+        super().__init__(array.name, (*box.shape, array.shape[2]), array.dtype)
+        self.array, self.box = array, box
+
+    def read(self, box: Box) -> NDArray:
+        return self.array[box.shifted(self.box.top, self.box.left).slices]
+
+
+def lazy_layer(layer: Layer, box: Box, chunks: tuple[Any, ...]) -> Any:
+    import dask.array
+
+    array = layer.upright()
+    if is_lazy(array):
+        return array[box.slices].rechunk((*chunks, -1))
+    part = array[box.slices] if isinstance(array, np.ndarray) else Cropped(array, box)
+    return dask.array.from_array(part, (*chunks, -1), name=False, meta=np.empty((0, 0, 0), array.dtype))
+
+
+def block_edges(start: int, stop: int, inner_start: int, tile: int, depth: int) -> list[int]:
+    """Return tile edges between two ends, leaving out any that would make a block thinner than the halo."""
+    edges = [start]
+    for edge in range(inner_start, stop, tile):
+        if edge - edges[-1] >= depth and stop - edge >= depth:
+            edges.append(edge)
+    return [*edges, stop]
+
+
+def on_block(
+    function: Callable[[Box, Box, Patch], NDArray],
+    meanings: Any,
+    edges: Any,
+    depth: int,
+    *blocks: NDArray,
+    block_id: Any = None,
+) -> NDArray:
+    (top, bottom), (left, right) = (axis[index : index + 2] for axis, index in zip(edges, block_id, strict=False))
+    core = Box(top, left, bottom, right)
+    window = Box(top - depth, left - depth, bottom + depth, right + depth).overlap(
+        Box(edges[0][0], edges[1][0], edges[0][-1], edges[1][-1])
+    )
+    return np.moveaxis(function(window, core, interpret(meanings, *blocks)), 0, 2)
+
+
+def map_haloed(
+    function: Callable[[Box, Box, Patch], NDArray],
+    source: Source,
+    box: Box,
+    tile: int,
+    depth: int,
+    planes: int,
+    dtype: type,
+) -> tuple[Any, list[Any]]:
+    """Map (window, core, patch) -> (plane, y, x) over the tiles of a box, under `map_overlap`.
+
+    Returns the lazy (y, x, plane) result and the lazy layers, all cut to the box and chunked by tile.
+    """
+    import dask.array
+
+    # Blocks on the rim only lend pixels, but where one is joined to a thin tile it must start on a cell too.
+    outer = box.grown(round_up(depth, CELL), source.shape)
+    edges = [
+        block_edges(outer.top, outer.bottom, box.top, tile, depth),
+        block_edges(outer.left, outer.right, box.left, tile, depth),
+    ]
+    chunks = tuple(tuple(stop - start for start, stop in pairwise(axis)) for axis in edges)
+    layers = [lazy_layer(layer, outer, chunks) for layer in source.layers.values()]
+    mapped = dask.array.map_overlap(
+        partial(on_block, function, source.meanings, edges, depth),
+        *layers,
+        depth={axis: depth if len(sizes) > 1 else 0 for axis, sizes in enumerate(chunks)},
+        boundary="none",
+        trim=False,
+        align_arrays=False,
+        allow_rechunk=False,
+        chunks=(*chunks, (planes,)),
+        meta=np.empty((0, 0, 0), dtype),
+        token="cues",
+    )
+    result, *layers = (array[box.within(outer)].rechunk((tile, tile, -1)) for array in (mapped, *layers))
+    return result, layers

@@ -1,0 +1,124 @@
+"""Choose the tile, and estimate memory and disk before any pixel is read."""
+
+import math
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from dseg.errors import DsegError
+from dseg.grid import Grid, round_up
+from dseg.io.locations import Location
+from dseg.io.source import Source
+from dseg.limits import check_memory, format_bytes
+from dseg.tasks.quadtree import task_level
+from dseg.tasks.runner import Runner
+
+LARGEST_TILE = 2048
+SMALLEST_TILE = 256
+LIBRARIES = 350e6
+# Peak bytes for each pixel of a haloed tile, beside the source's own; `benchmarks/memory.py` measures them.
+DETECTOR_BYTES = {"net": 190, "gpb": 170, "canny": 130, "contours": 90}
+WINDOW_BYTES = {"none": 0, "reduced": 120, "full": 4200}
+# Bytes for each pixel of the image, for photographs.
+RESULT_BYTES, SCRATCH_BYTES, SPECTRAL_SCRATCH_BYTES, HELD_RESULT_BYTES = 2.0, 0.5, 7.0, 9.0
+# The last merge holds the regions left open along the seams of its four groups.
+SEAM_BYTES = 6000
+USABLE_MEMORY = 0.7  # Dask pauses a worker at 80% of its limit
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What a job will take. Sizes are estimates, in bytes."""
+
+    grid: Grid
+    tasks: int
+    task_memory: float
+    merge_memory: float
+    disk: float
+
+    def __str__(self) -> str:
+        rows, columns = self.grid.counts()
+        return "\n".join(
+            [
+                f"image: {self.grid.shape[0]:,} x {self.grid.shape[1]:,} pixels",
+                f"tiles: {self.grid.size():,} ({rows} x {columns}, of {self.grid.tile} pixels)",
+                f"tasks: {self.tasks:,}",
+                f"memory per worker thread: {format_bytes(self.task_memory)}",
+                f"memory of the last merge: {format_bytes(self.merge_memory)}",
+                f"disk, with scratch: {format_bytes(self.disk)}",
+            ]
+        )
+
+
+@dataclass(frozen=True)
+class Workload:
+    source: Source
+    method: str
+    halo: int
+    step: int  # tiles are multiples of this
+    spectral: str
+    window: int
+
+    def task_memory(self, tile: int) -> float:
+        def area(side: int) -> int:
+            return math.prod(min(side, size) for size in self.source.shape)
+
+        bands = max(len(meaning.bands) for meaning in self.source.meanings.values())
+        detecting = area(tile + 2 * self.halo) * (
+            DETECTOR_BYTES[self.method] + 3 * self.source.pixel_bytes + 12 * bands
+        )
+        solving = area(self.window) * WINDOW_BYTES[self.spectral] + 40 * area(tile + self.window) * (
+            self.spectral != "none"
+        )
+        decoding = sum(layer.decoder_bytes for layer in self.source.layers.values() if not layer.streamed)
+        return LIBRARIES + max(detecting, solving) + decoding
+
+    def default_tile(self, memory: float) -> int:
+        """Return the largest tile that fits, evened out so that no row or column of tiles is a sliver."""
+        tile = LARGEST_TILE
+        while tile > SMALLEST_TILE and self.task_memory(tile) > USABLE_MEMORY * memory:
+            tile -= SMALLEST_TILE
+        longest = max(self.source.shape)
+        step = math.lcm(self.step, SMALLEST_TILE) if longest > tile else self.step
+        return round_up(math.ceil(longest / math.ceil(longest / tile)), step)
+
+    def plan(self, tile: int, runner: Runner) -> Plan:
+        grid, (height, width) = Grid(self.source.shape, round_up(tile, self.step)), self.source.shape
+        level, staged = task_level(grid, runner), self.spectral != "none" or self.source.lazy
+        tasks = sum(grid.size(above) for above in range(level, grid.root.level + 1))
+        tasks += staged * grid.size() + (self.spectral != "none") * grid.size(level)
+        copied = self.source.pixel_bytes * any(layer.streamed for layer in self.source.layers.values())
+        bands = len(self.source.meanings["image"].bands) if "image" in self.source.meanings else 0
+        disk = height * width * (RESULT_BYTES + 0.2 * bands + SCRATCH_BYTES + SPECTRAL_SCRATCH_BYTES * staged + copied)
+        merging = SEAM_BYTES * (height + width) * (grid.size() > 1)
+        return Plan(grid, tasks, self.task_memory(grid.tile), merging, disk)
+
+
+def check_fits(plan: Plan, workload: Workload, runner: Runner, out: Location | None) -> None:
+    """Refuse a job that cannot fit, and say what to change."""
+    available = f"a worker thread has {format_bytes(runner.thread_memory)}"
+    if plan.task_memory > 0.9 * runner.thread_memory:
+        fits = workload.task_memory(SMALLEST_TILE) <= 0.9 * runner.thread_memory
+        change = (
+            f"use --tile {workload.default_tile(runner.thread_memory)}"
+            if fits
+            else "use a smaller --window, fewer threads or more memory"
+        )
+        raise DsegError(f"a tile needs about {format_bytes(plan.task_memory)}, but {available}; {change}")
+    if LIBRARIES + plan.merge_memory > runner.thread_memory:
+        raise DsegError(
+            f"the last merge needs about {format_bytes(plan.merge_memory)}, but {available}; give the workers more memory"
+        )
+    for layer in workload.source.layers.values():
+        check_memory(layer.decoder_bytes, f"{layer.name}: decoding", "convert it to a tiled TIFF")
+    if out is None:
+        check_memory(
+            math.prod(plan.grid.shape) * HELD_RESULT_BYTES + plan.disk, "a result in memory", "give out= to store it"
+        )
+    elif out.local:
+        free = shutil.disk_usage(next(folder for folder in Path(out.url).parents if folder.exists())).free
+        # An interrupted run has already taken some of what it needs.
+        if plan.disk > free and plan.disk > free + sum(file.stat().st_size for file in Path(out.url).rglob("*")):
+            raise DsegError(
+                f"{out}: needs about {format_bytes(plan.disk)} of disk, but {format_bytes(free)} is free; write elsewhere"
+            )

@@ -1,0 +1,1 @@
+"""Training of the contour network. Only this needs PyTorch."""

@@ -1,0 +1,76 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from dseg.cli.main import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """CI has installed everything, so there a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("DSEG_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"skipped: {report.longrepr[2]}"
+    return report
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("DSEG_DATA"):
+        pytest.skip("DSEG_DATA does not name the folder with BSDS500, bench and samples")
+    return Path(os.environ["DSEG_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def samples(data):
+    return data / "samples"
+
+
+@pytest.fixture(scope="module")
+def idle_client():
+    from dseg.tasks.clusters import local_client
+
+    with local_client(2) as client:
+        from distributed import Client
+
+        address = client.scheduler.address
+        client.close()
+        yield lambda: Client(address)
+
+
+@pytest.fixture
+def client(idle_client):
+    """The active client of a real cluster of two worker processes."""
+    with idle_client() as client:
+        yield client
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command that must succeed, and return what it printed."""
+
+    def run(*arguments):
+        code = main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert code == 0, printed.err
+        return printed.out
+
+    return run
+
+
+@pytest.fixture
+def refused(capsys):
+    """Run a command that must fail with one line, and return that line."""
+
+    def run(code, *arguments):
+        capsys.readouterr()
+        assert main([str(argument) for argument in arguments]) == code
+        (line,) = [line for line in capsys.readouterr().err.splitlines() if not line.startswith("compiling")]
+        return line
+
+    return run
