@@ -56,7 +56,8 @@ def hull(boxes: Iterable[Box]) -> Box:
     return Box(min(tops), min(lefts), max(bottoms), max(rights))
 
 
-class Node(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Node:
     """A square of 2**level by 2**level tiles; level 0 is one tile."""
 
     level: int

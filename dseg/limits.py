@@ -2,7 +2,7 @@
 
 import psutil
 
-from dseg.errors import DsegError
+from dseg.errors import BadInputError, DsegError
 
 MOST_PIXELS = 500 * 10**9
 LONGEST_SIDE = 4_000_000
@@ -16,12 +16,12 @@ def format_bytes(size: float) -> str:
 def check_shape(name: str, shape: tuple[int, ...]) -> None:
     height, width, bands = shape
     if not height * width * bands:
-        raise DsegError(f"{name}: has no pixels (its shape is {height} x {width} x {bands})")
+        raise BadInputError(f"{name}: has no pixels (its shape is {height} x {width} x {bands})")
     if height * width > MOST_PIXELS or max(height, width) > LONGEST_SIDE:
         limit = f"{MOST_PIXELS // 10**9} gigapixels and {LONGEST_SIDE:,} pixels a side"
-        raise DsegError(f"{name}: {height:,} x {width:,} pixels is past the limit of {limit}")
+        raise BadInputError(f"{name}: {height:,} x {width:,} pixels is past the limit of {limit}")
     if bands > MOST_BANDS:
-        raise DsegError(f"{name}: {bands} bands is past the limit of {MOST_BANDS}; are its axes right (--axes)?")
+        raise BadInputError(f"{name}: {bands} bands is past the limit of {MOST_BANDS}; are its axes right (--axes)?")
 
 
 def check_memory(size: float, what: str, remedy: str) -> None:

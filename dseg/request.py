@@ -31,14 +31,14 @@ from dseg.regions.spectral.windows import DEFAULT_WINDOW, SMALLEST_WINDOW, Windo
 from dseg.tasks import staging
 from dseg.tasks.build import Job, build
 from dseg.tasks.cues import CrackFinder, map_haloed
-from dseg.tasks.plan import SMALLEST_TILE, Plan, Workload, check_fits
+from dseg.tasks.plan import Plan, Workload, check_fits
 from dseg.tasks.runner import Runner, choose_runner
 from dseg.tasks.signal import SignalFinder
 from dseg.tasks.survey import survey
 
 PathLike = str | os.PathLike[str]
 # An image this small is one tile on any machine, so no cluster is asked about its memory.
-SMALL_SIDE = 2 * SMALLEST_TILE
+SMALL_SIDE = 1024
 
 
 def checked_ranges(given: Sequence[Any] | None, bands: int) -> Ranges | None:

@@ -2,9 +2,11 @@ import os
 from pathlib import Path
 
 import pytest
+from distributed import Client
 from hypothesis import settings
 
 from dseg.cli.main import main
+from dseg.tasks.clusters import local_cluster
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -32,21 +34,15 @@ def samples(data):
 
 
 @pytest.fixture(scope="module")
-def idle_client():
-    from dseg.tasks.clusters import local_client
-
-    with local_client(2) as client:
-        from distributed import Client
-
-        address = client.scheduler.address
-        client.close()
-        yield lambda: Client(address)
+def scheduler():
+    """The address of a real cluster of two worker processes."""
+    with local_cluster(2) as cluster:
+        yield cluster.scheduler_address
 
 
 @pytest.fixture
-def client(idle_client):
-    """The active client of a real cluster of two worker processes."""
-    with idle_client() as client:
+def client(scheduler):
+    with Client(scheduler) as client:
         yield client
 
 

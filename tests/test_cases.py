@@ -40,11 +40,10 @@ def test_one_blob_on_a_constant_image_shows_no_grid(method):
 
 @every_method
 def test_a_spiral_through_every_tile_is_one_region(method):
-    ys, xs = np.indices((384, 384)) - 191.5
-    radius = np.hypot(ys, xs)
-    arm = ((radius / 64 - np.arctan2(ys, xs) / (2 * np.pi)) % 1 < 0.5) & (radius < 185) & (radius > 20)
-    parts = ndimage.label(arm)[0]
-    arm = parts == np.bincount(parts[arm]).argmax()
+    turns, path = np.linspace(0.4, 2.6, 4000), np.ones((384, 384), bool)
+    path[tuple((192 + 64 * turns * [np.sin(2 * np.pi * turns), np.cos(2 * np.pi * turns)]).astype(int))] = False
+    arm = ndimage.distance_transform_edt(path) < 14
+    assert arm.reshape(3, 128, 3, 128).any(axis=(1, 3)).all()
     labels = dseg.segment(painted(arm), method, tile=128).labels()
     assert len(np.unique(labels[ndimage.binary_erosion(arm, iterations=4)])) == 1
     assert best_overlap(labels, arm) > 0.85
@@ -140,7 +139,7 @@ def test_a_blurred_ring_as_the_contour_map_gives_two_regions(spectral, form):
 
 @pytest.mark.parametrize("strength", [np.zeros(9), np.zeros((3, 9, 9, 8)), np.zeros((0, 4)), np.zeros((90, 90, 90))])
 def test_a_contour_map_of_the_wrong_shape_is_refused(strength):
-    with pytest.raises(ValueError, match="shape|stack|contour map"):
+    with pytest.raises(ValueError, match=r"shape|stack|contour map"):
         dseg.from_contours(strength)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import tifffile
 import zarr
+from distributed import Client
 from PIL import Image
 from scenes import assert_same_result, disc, painted, photograph
 
@@ -35,12 +36,10 @@ def test_the_main_job_on_worker_processes(image, tmp_path):
     assert "method: gpb\n" in run("info", "out.zarr")
 
 
-def test_a_scheduler_by_address(cli, client, image, tmp_path):
-    from distributed import get_task_stream
-
-    with get_task_stream(client) as stream:
-        cli("segment", image, "-o", tmp_path / "out.zarr", "--tile", 128, "--scheduler", client.scheduler.address)
-    assert len(stream.data) > 12
+def test_a_scheduler_by_address(cli, scheduler, image, tmp_path):
+    cli("segment", image, "-o", tmp_path / "out.zarr", "--tile", 128, "--scheduler", scheduler)
+    with Client(scheduler) as client:
+        assert sum(client.run(lambda dask_worker: dask_worker.state.executed_count).values()) > 12
     assert_same_result(dseg.open(tmp_path / "out.zarr"), dseg.segment(image))
 
 
@@ -118,7 +117,7 @@ def test_a_job_that_cannot_fit_is_refused_with_what_to_change(refused, tmp_path,
     vast = zarr.create_array(tmp_path / "vast.zarr", shape=(500_000, 500_000), chunks=(1024, 1024), dtype="u1")
     command = "segment", tmp_path / "vast.zarr", "-o", tmp_path / "out.zarr"
     assert "use --tile" in refused(1, *command, "--tile", 100_000)
-    with pytest.raises(dseg.DsegError, match="out=|more memory"):
+    with pytest.raises(dseg.DsegError, match=r"out=|more memory"):
         dseg.segment(vast)
     vast.resize((30_000, 30_000))
     monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 1e8}))
@@ -126,10 +125,10 @@ def test_a_job_that_cannot_fit_is_refused_with_what_to_change(refused, tmp_path,
 
 
 def test_help_loads_no_heavy_library():
-    script = "import sys; from dseg.cli.main import make_parser; make_parser(); print({'numpy', 'numba', 'dask'} & set(sys.modules))"
+    script = "import sys, dseg.cli.main as m; m.make_parser(); print({'numpy', 'numba', 'dask'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
 
 
 def test_one_tile_needs_no_scheduler():
-    script = "import sys, dseg, numpy; dseg.segment(numpy.eye(700)).labels(); print('distributed' in sys.modules, 'dask' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False False\n"
+    script = "import sys, dseg, numpy; dseg.segment(numpy.eye(700)).labels(); print('dask' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -108,5 +108,5 @@ def test_the_edge_of_the_data_has_height_one():
     "cut", [{"threshold": 0.2, "regions": 3}, {"threshold": 2}, {"threshold": np.nan}, {"regions": 0}, {"min_size": -1}]
 )
 def test_a_wrong_cut_is_refused(cut):
-    with pytest.raises(ValueError, match="threshold|regions|min_size"):
+    with pytest.raises(ValueError, match=r"threshold|regions|min_size"):
         dseg.from_contours(np.zeros((3, 3))).labels(**cut)

@@ -212,8 +212,10 @@ def test_a_vrt_of_two_scenes_is_one_image(tmp_path):
             scene.write(np.moveaxis(image[:, 200 * index : 200 * index + 200], 2, 0))
     for band in (1, 2, 3):
         sources = "".join(
-            f'<SimpleSource><SourceFilename relativeToVRT="1">{index}.tif</SourceFilename><SourceBand>{band}</SourceBand>'
-            f'<SrcRect xOff="0" yOff="0" xSize="200" ySize="300"/><DstRect xOff="{200 * index}" yOff="0" xSize="200" ySize="300"/></SimpleSource>'
+            f'<SimpleSource><SourceFilename relativeToVRT="1">{index}.tif</SourceFilename>'
+            f"<SourceBand>{band}</SourceBand>"
+            f'<SrcRect xOff="0" yOff="0" xSize="200" ySize="300"/>'
+            f'<DstRect xOff="{200 * index}" yOff="0" xSize="200" ySize="300"/></SimpleSource>'
             for index in range(2)
         )
         bands += f'<VRTRasterBand dataType="Byte" band="{band}">{sources}</VRTRasterBand>'

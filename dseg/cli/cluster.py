@@ -25,13 +25,13 @@ def connected(options: argparse.Namespace) -> Iterator[None]:
     if options.workers is None and options.scheduler is None:
         yield
         return
-    from dseg.tasks.clusters import local_client, remote_client
+    from dseg.tasks.clusters import local_cluster, remote_client
 
-    if options.scheduler is None:
-        manager = local_client(options.workers, options.memory_limit, options.dashboard)
-    else:
-        manager = remote_client(options.scheduler, options.tls_ca_file, options.tls_cert, options.tls_key)
-    with manager as client:
+    if options.scheduler is not None:
+        with remote_client(options.scheduler, options.tls_ca_file, options.tls_cert, options.tls_key):
+            yield
+        return
+    with local_cluster(options.workers, options.memory_limit, options.dashboard) as cluster, cluster.get_client():
         if not options.dashboard.endswith(":0"):
-            logging.getLogger("dseg").info("dashboard: %s", client.dashboard_link)
+            logging.getLogger("dseg").info("dashboard: %s", cluster.dashboard_link)
         yield

@@ -1,6 +1,7 @@
 """Cut a stored hierarchy into regions, and write them in the format of the file's extension."""
 
 import argparse
+from typing import Any
 
 from dseg.cli import cluster
 
@@ -21,11 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("result", metavar="OUT.zarr")
     parser.add_argument("-o", "--out", required=True, metavar="FILE")
     level = parser.add_mutually_exclusive_group()
-    several = {"nargs": "+", "action": "extend"}
+    several: dict[str, Any] = {"nargs": "+", "action": "extend"}
     level.add_argument(
         "--threshold", type=float, metavar="T", help="keep boundaries stronger than T; one or several", **several
-    )  # type: ignore[arg-type]
-    level.add_argument("--regions", type=int, metavar="N", help="cut into exactly N regions; one or several", **several)  # type: ignore[arg-type]
+    )
+    level.add_argument("--regions", type=int, metavar="N", help="cut into exactly N regions; one or several", **several)
     parser.add_argument("--min-size", type=int, default=1, metavar="PIXELS", help="leave no region smaller than this")
     parser.add_argument("--what", help="what to write, where a format can hold several things")
     parser.add_argument("--image", metavar="FILE", help="the image for an overlay or OME-Zarr, if it has moved")

@@ -53,4 +53,4 @@ def run(options: argparse.Namespace) -> None:
     if plot:
         plots.precision_recall(methods, plot)
     if scatter:
-        plots.scatter(*methods, scatter)
+        plots.scatter(methods[0], methods[1], scatter)

@@ -22,7 +22,23 @@ def run(options: argparse.Namespace) -> None:
         print(json.dumps(facts, indent=1))
         return
     print(f"shape: {hierarchy.shape[0]} x {hierarchy.shape[1]}")
-    for name in ["source", "bands", "ranges", "method", "model", "spectral", "scale", "tile", "threshold", "regions", "basins", "islands", "pixel_size", "unit", "format"]:
+    for name in [
+        "source",
+        "bands",
+        "ranges",
+        "method",
+        "model",
+        "spectral",
+        "scale",
+        "tile",
+        "threshold",
+        "regions",
+        "basins",
+        "islands",
+        "pixel_size",
+        "unit",
+        "format",
+    ]:
         if facts.get(name) not in (None, "", []):
             print(f"{name.replace('_', ' ')}: {facts[name]}")
     print(f"georeferenced: {'yes' if 'georeference' in facts else 'no'}")

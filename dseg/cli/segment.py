@@ -48,7 +48,20 @@ def add_method_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def method_options(options: argparse.Namespace) -> dict[str, Any]:
-    names = ["method", "spectral", "model", "window", "tile", "bands", "plane", "level", "axes", "nodata", "mask", "intensity_range"]
+    names = [
+        "method",
+        "spectral",
+        "model",
+        "window",
+        "tile",
+        "bands",
+        "plane",
+        "level",
+        "axes",
+        "nodata",
+        "mask",
+        "intensity_range",
+    ]
     return {name: value for name in names if (value := getattr(options, name)) is not None}
 
 

@@ -1,4 +1,4 @@
-"""The paper's baseline: oriented derivatives of Gaussian on brightness."""
+"""The paper's baseline: oriented derivatives of Gaussian on brightness, and here on colour too."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +8,9 @@ import numpy as np
 from dseg.detectors.colour import lab
 from dseg.detectors.detector import ANGLES, Pixels, Signal
 from dseg.detectors.filters import gaussian, separable
+
+# These undo the channels' scaling to 8 bits, so that distances are CIE's.
+LAB_WEIGHTS = (1.0, 1.92, 1.92)
 
 
 @dataclass(frozen=True)
@@ -23,9 +26,12 @@ class Canny:
         return self
 
     def __call__(self, pixels: Pixels) -> Signal:
-        # A step from black to white comes out at 1.
-        brightness = lab(pixels)[0] * np.float32(self.sigma * np.sqrt(2 * np.pi) / 255)
         smooth, slope = gaussian(self.sigma), gaussian(self.sigma, derivative=True)
-        down, across = separable(brightness, slope, smooth), separable(brightness, smooth, slope)
-        signal = np.stack([np.float32(np.cos(angle)) * down + np.float32(np.sin(angle)) * across for angle in ANGLES])
-        return np.minimum(np.abs(signal, out=signal), 1, out=signal)
+        squares = np.zeros((len(ANGLES), *pixels.shape[1:]), np.float32)
+        for plane, weight in zip(lab(pixels), LAB_WEIGHTS, strict=False):
+            # A step from black to white comes out at 1.
+            scaled = plane * np.float32(weight * self.sigma * np.sqrt(2 * np.pi) / 255)
+            down, across = separable(scaled, slope, smooth), separable(scaled, smooth, slope)
+            for angle, total in zip(ANGLES, squares, strict=True):
+                total += np.square(np.float32(np.cos(angle)) * down + np.float32(np.sin(angle)) * across)
+        return np.minimum(np.sqrt(squares, out=squares), 1, out=squares)

@@ -65,7 +65,7 @@ def turned_axes(radius: int, angle: float) -> tuple[NDArray[np.float64], NDArray
 
 def pooled(plane: NDArray, factor: int, dtype: type) -> NDArray:
     """Sum squares of `factor` pixels over the last two axes, which must be multiples of it."""
-    rows = plane[..., ::factor, :].astype(dtype)
+    rows: NDArray = plane[..., ::factor, :].astype(dtype)
     for offset in range(1, factor):
         rows += plane[..., offset::factor, :]
     out = rows[..., ::factor].copy()
@@ -95,7 +95,7 @@ def double_plane(plane: NDArray, out: NDArray) -> None:
             row[2 * x + 1] = near * centre[x] + far * after[x]
 
 
-def doubled(plane: NDArray[np.float32]) -> NDArray[np.float32]:
+def doubled(plane: NDArray) -> NDArray[np.float32]:
     """Enlarge a plane twice, bilinearly."""
     out = np.empty((2 * plane.shape[0], 2 * plane.shape[1]), np.float32)
     double_plane(np.ascontiguousarray(plane), out)

@@ -31,7 +31,7 @@ class Network:
     """`model` maps (1, 3, y, x) values in 0..255 to boundary chances for the four pixels of each 2 x 2 square."""
 
     model: bytes
-    halo = 176
+    halo = 185  # the encoder's 133, the decoder's filters and enlargements, and the smoothing
     stride = 16
 
     def fitted(self, sample: Sequence[Pixels]) -> "Network":

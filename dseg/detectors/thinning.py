@@ -28,7 +28,7 @@ def thin_contours(signal: Signal) -> Signal:
 def is_peak(framed: NDArray[np.float32], slant: NDArray[np.float32]) -> NDArray[np.bool_]:
     """Compare each pixel with the values one row below and above it, `slant` columns to either side."""
 
-    def neighbour(row: NDArray[np.float32], shift: NDArray[np.float32]) -> NDArray[np.float32]:
+    def neighbour(row: NDArray[np.float32], shift: NDArray[np.float32]) -> NDArray:
         return row[:, 1:-1] + np.abs(shift) * (np.where(shift > 0, row[:, 2:], row[:, :-2]) - row[:, 1:-1])
 
     centre = framed[1:-1, 1:-1]

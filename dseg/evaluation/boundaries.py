@@ -1,6 +1,6 @@
 """Boundary precision and recall."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +20,16 @@ def outline(labels: NDArray) -> NDArray[np.bool_]:
     return corner_heights(label_cracks(labels)) > 0
 
 
+def drawn_boundaries(truth: Truth) -> Sequence[NDArray[np.bool_]]:
+    return truth.boundaries or [skeleton(outline(without_void(labels))) for labels in truth.segmentations]
+
+
 class Judge:
     """Says which pixels of a boundary map agree with the truth."""
 
     def __init__(self, truth: Truth) -> None:
         radius = TOLERANCE * float(np.hypot(*truth.segmentations[0].shape))
-        boundaries = truth.boundaries or [skeleton(outline(without_void(labels))) for labels in truth.segmentations]
+        boundaries = drawn_boundaries(truth)
         void = np.all([labels == VOID for labels in truth.segmentations], axis=0)
         # Nobody has said what lies deep inside the void, so nothing there is right or wrong.
         self.judged = ndimage.distance_transform_edt(void) <= radius if void.any() else ~void

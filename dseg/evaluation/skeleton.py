@@ -36,7 +36,7 @@ def erode_to_lines(mask: NDArray, pixels: NDArray, steps: NDArray, removable: ND
         for index in range(count):
             pixel, pattern = pixels[index], 0
             for bit in range(8):
-                pattern |= np.int64(mask[np.uint64(pixel + steps[bit])]) << bit
+                pattern |= int(mask[np.uint64(pixel + steps[bit])]) << bit
             goes = removable[half_step, pattern]
             pixels[kept] = doomed[removed] = pixel
             kept, removed = kept + (not goes), removed + goes
@@ -46,8 +46,7 @@ def erode_to_lines(mask: NDArray, pixels: NDArray, steps: NDArray, removable: ND
 
 
 def skeleton(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    framed = np.pad(mask, 1)
-    framed = np.ascontiguousarray(framed)
+    framed = np.ascontiguousarray(np.pad(mask, 1))
     steps = np.array([down * framed.shape[1] + across for down, across in RING])
     erode_to_lines(framed.ravel(), np.flatnonzero(framed), steps, REMOVABLE)
     return framed[1:-1, 1:-1]

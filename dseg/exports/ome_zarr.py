@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import zarr
 from numpy.typing import NDArray
+from zarr.codecs import BloscCodec
 
 from dseg.detectors.filters import padded_to, pooled
 from dseg.exports.levels import Levels
@@ -45,7 +46,7 @@ def write_pyramid(
                 chunks=(1,) * len(bands) + tuple(min(BLOCK, size) for size in shape),
                 dtype=part.dtype,
                 dimension_names=names,
-                compressors=zarr.codecs.BloscCodec(cname="zstd", clevel=1),
+                compressors=BloscCodec(cname="zstd", clevel=1),
             )
             for level, shape in enumerate(shapes)
         ]

@@ -21,6 +21,7 @@ from dseg.exports.levels import Levels
 from dseg.exports.tables import level_tables
 from dseg.grid import Box, Node
 from dseg.io.shelf import Shelf
+from dseg.regions import columns
 from dseg.regions.outlines import Corners, find_corners, link_corners
 from dseg.tasks.queries import Labelled, Labels, read_labels
 from dseg.tasks.result import Result
@@ -53,7 +54,7 @@ def read_outlines(frame: Frame, shelf: Shelf, box: Box, labelled: Mapping[Node, 
     corners = find_corners(owned, box.top, box.left)
     rim = [framed[0], framed[:, 0]] + [framed[-2]] * (box.bottom < height) + [framed[:, -2]] * (box.right < width)
     reaching = np.isin(corners.label, np.unique(np.concatenate(rim)))
-    return frame.shapes(corners.where(~reaching)), corners.where(reaching)
+    return frame.shapes(columns.take(corners, ~reaching)), columns.take(corners, reaching)
 
 
 def features(labels: Labels, table: pd.DataFrame, frame: Frame) -> Iterator[tuple[pd.DataFrame, Any]]:
@@ -67,10 +68,10 @@ def features(labels: Labels, table: pd.DataFrame, frame: Frame) -> Iterator[tupl
         for _, ((numbers, shapes), corners) in tiles:
             waiting.append(corners)
             yield table.iloc[numbers - 1], shapes
-        corners = Corners.concatenate(waiting)
+        corners = columns.concatenate(waiting)
         whole = (bottoms[corners.label - 1] < (row + 1) * grid.tile) | (row + 1 == grid.counts()[0])
-        numbers, shapes = frame.shapes(corners.where(whole))
-        waiting = [corners.where(~whole)]
+        numbers, shapes = frame.shapes(columns.take(corners, whole))
+        waiting = [columns.take(corners, ~whole)]
         yield table.iloc[numbers - 1], shapes
 
 

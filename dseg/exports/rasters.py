@@ -56,7 +56,8 @@ def encode_blocks(block: Shape, dtype: type, values: NDArray) -> list[list[bytes
     """Deflate a box's blocks, row by row."""
 
     def encode(top: int, left: int) -> bytes:
-        part, whole = values[top : top + block[0], left : left + block[1]], np.zeros(block + values.shape[2:], dtype)
+        part = values[top : top + block[0], left : left + block[1]]
+        whole: Any = np.zeros(block + values.shape[2:], dtype)
         whole[: part.shape[0], : part.shape[1]] = part
         return bytes(imagecodecs.deflate_encode(whole, level=1))
 
@@ -93,7 +94,7 @@ def write_tiff(result: Result, raster: Raster, path: Path) -> None:
 
 def write_raster(result: Result, raster: Raster, path: Path) -> None:
     """Write a raster in the format of the path's extension; all but plain TIFF are streamed from one."""
-    georeference = result.attributes.get("georeference")
+    georeference: Any = result.attributes.get("georeference")
     if path.suffix in (".tif", ".tiff") and georeference is None:
         write_tiff(result, raster, path)
         return

@@ -39,4 +39,4 @@ def write_ucm2(result: Result, path: Path) -> None:
 
     if 8 * (2 * result.shape[0] + 1) * (2 * result.shape[1] + 1) >= MAT_LIMIT:
         raise DsegError("a .mat file holds the ucm2 of at most 67 megapixels; write the UCM to a .tif")
-    savemat(path, {"ucm2": np.asarray(result.ucm2(), np.float64)}, do_compression=True)
+    savemat(path, {"ucm2": result.ucm_raster(doubled=True).array(lazy=False).astype(np.float64)}, do_compression=True)

@@ -4,18 +4,22 @@ import hashlib
 import os
 import shutil
 import tempfile
+import time
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard, TypeVar
 from urllib.parse import urlsplit
 
 import fsspec
 
 from dseg.errors import BadInputError, DsegError
 from dseg.extras import require
+
+Result = TypeVar("Result")
+RETRY_SECONDS = (0.5, 2, 5, 15, 30)
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,13 @@ class Location:
         parts = urlsplit(self.url)
         path = parts.path if parts.scheme.startswith("http") else self.url.partition(parts.netloc)[2]
         return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}" if parts.netloc else self.url
+
+    def redacted(self, message: object) -> str:
+        """Return a library's message without the parts of this URL that may be secret."""
+        parts, text = urlsplit(self.url), str(message).replace(self.url, str(self))
+        for secret in filter(None, () if self.local else (parts.query, parts.password)):
+            text = text.replace(secret, "...")
+        return text
 
     def __truediv__(self, name: str) -> "Location":
         return Location(f"{self.url}/{name}")
@@ -158,6 +169,27 @@ def fingerprint(locations: Iterable[Location]) -> str:
     return digest.hexdigest()
 
 
+def is_remote(name: object) -> TypeGuard[Location]:
+    return isinstance(name, Location) and not name.local
+
+
+def patiently(location: Location, action: Callable[[], Result]) -> Result:
+    """Do something to storage. Remote storage may fail for a minute before that counts."""
+    waits = iter(() if location.local else RETRY_SECONDS)
+    while True:
+        try:
+            return action()
+        except FileNotFoundError:
+            raise DsegError(f"{location}: is missing; the result is damaged, or is being replaced") from None
+        except MemoryError:
+            raise
+        except Exception as error:  # each storage library has its own exceptions
+            wait, cause = next(waits, None), getattr(error, "strerror", None) or error
+            if wait is None or isinstance(error, PermissionError):
+                raise DsegError(f"{location}: storage failed: {location.redacted(cause)}") from error
+            time.sleep(wait)
+
+
 @contextmanager
 def reading(name: object) -> Iterator[None]:
     """Report any failure of a decoder, whose exceptions have no common type, as a fault of the file."""
@@ -170,9 +202,9 @@ def reading(name: object) -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(error.__cause__ or error).split()) or type(error).__name__
         if isinstance(name, Location):
-            cause = cause.replace(name.url, str(name))
+            cause = name.redacted(cause)
         # A remote file may only be out of reach for now, so work done on it is worth keeping.
-        kind = DsegError if isinstance(name, Location) and not name.local else BadInputError
+        kind = DsegError if is_remote(name) else BadInputError
         raise kind(f"{name}: cannot be read: {cause}") from error
 
 

@@ -4,7 +4,6 @@ A task takes the shelves that its inputs are on and returns one with its outputs
 is only an address, so the same tasks move data through Dask or through storage.
 """
 
-import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -15,15 +14,14 @@ from numpy.typing import NDArray
 
 from dseg.errors import DsegError
 from dseg.grid import Box, Grid, Node
-from dseg.io.locations import Location
+from dseg.io.locations import Location, patiently
 
 Record = TypeVar("Record", bound=tuple)
-Result = TypeVar("Result")
 Key = tuple[str, Node]
 # Records that only a run in progress needs.
 SCRATCH = ("cracks", "spectral", "frontier")
-RETRY_SECONDS = (0.5, 2, 5, 15, 30)
 LEAF_CHUNK = 512
+UNWRITTEN = -1  # the leaf raster's fill value, so that a lost chunk is not taken for no-data
 
 
 class Shelf(Protocol):
@@ -101,23 +99,6 @@ class MemoryShelf:
         return MemoryShelf(self.grid, records)
 
 
-def patiently(location: Location, action: Callable[[], Result]) -> Result:
-    """Do something to storage. Remote storage may fail for a minute before that counts."""
-    waits = iter(() if location.local else RETRY_SECONDS)
-    while True:
-        try:
-            return action()
-        except FileNotFoundError:
-            raise DsegError(f"{location}: is missing; the result is damaged, or is being replaced") from None
-        except MemoryError:
-            raise
-        except Exception as error:  # each storage library has its own exceptions
-            wait = next(waits, None)
-            if wait is None or isinstance(error, PermissionError):
-                raise DsegError(f"{location}: storage failed: {getattr(error, 'strerror', None) or error}") from error
-            time.sleep(wait)
-
-
 def leaf_chunks(grid: Grid) -> tuple[int, ...]:
     """Chunks divide the tile, so that no two tasks write to one."""
     side = max(size for size in range(1, LEAF_CHUNK + 1) if grid.tile % size == 0)
@@ -155,11 +136,12 @@ class StoredShelf:
         import zarr
 
         place = self.location / "leaves"
-        array = zarr.open_array(place.url, mode="r+", zarr_format=3, storage_options=place.options)
-        return array.with_config({"write_empty_chunks": False})
+        return zarr.open_array(place.url, mode="r+", zarr_format=3, storage_options=place.options)
 
     def read_leaves(self, box: Box) -> NDArray[np.int32]:
         labels: NDArray[np.int32] = patiently(self.location, lambda: self.leaves[box.slices])
+        if labels.min() == UNWRITTEN:
+            raise DsegError(f"{self.location}: a chunk of its leaves is missing; the result is damaged")
         return labels
 
     def write_leaves(self, tile: Node, labels: NDArray[np.int32]) -> None:

@@ -39,11 +39,12 @@ class Meaning(NamedTuple):
         """Return the data bands and the masks that a valid pixel passes."""
         consecutive = self.bands == tuple(range(len(self.bands)))
         pixels = raw[..., : len(self.bands)] if consecutive else raw[..., list(self.bands)]
-        planes, masks = np.moveaxis(pixels, 2, 0), []
+        planes = np.moveaxis(pixels, 2, 0)
+        masks: list[Any] = []
         if self.alpha is not None:
             masks.append(raw[..., self.alpha] > 0)
         if pixels.dtype.kind == "f" and not (np.isfinite(pixels.min()) and np.isfinite(pixels.max())):
-            masks.append(np.isfinite(pixels).all(axis=2))
+            masks.append(np.logical_and.reduce([np.isfinite(plane) for plane in planes]))
         if self.nodata is not None and not np.isnan(self.nodata):
             # 0 and 255 are also real values of one dark or saturated band; -9999 never is.
             ordinary = self.nodata == 0 or pixels.dtype.kind in "ub"
@@ -60,7 +61,7 @@ def interpret(meanings: Mapping[str, Meaning], *raws: NDArray) -> Patch:
         parts[role], found = meaning.split(np.asarray(raw))
         masks += found
     if "mask" in parts:
-        masks.append(parts["mask"].any(axis=2))
+        masks.append(np.asarray(parts["mask"].any(axis=2)))
     valid = np.logical_and.reduce(masks) if masks else None
     pixels = parts["contours"] if "contours" in parts else parts["image"]
     return Patch(pixels, parts.get("image", pixels[..., :0]), None if valid is None or valid.all() else valid)

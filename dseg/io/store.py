@@ -14,6 +14,7 @@ import json
 import re
 import uuid
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
@@ -21,7 +22,7 @@ from filelock import FileLock, Timeout
 from dseg.errors import BadInputError, DsegError
 from dseg.grid import Grid
 from dseg.io.locations import Location
-from dseg.io.shelf import StoredShelf, leaf_chunks, patiently
+from dseg.io.shelf import UNWRITTEN, StoredShelf, leaf_chunks, patiently
 
 FORMAT = 1
 RUN_NAME = re.compile(r"run-[0-9a-f]{16}")
@@ -78,6 +79,7 @@ class Draft:
 
     def begin(self) -> None:
         import zarr
+        from zarr.codecs import ZstdCodec
 
         if read_attributes(self.location) is None:
             (self.location / "zarr.json").write(group_metadata({"dseg": {"format": FORMAT}}))
@@ -85,32 +87,47 @@ class Draft:
         if not (self.shelf.location / "leaves" / "zarr.json").exists():
             (self.shelf.location / "zarr.json").write(group_metadata({}))
             place, grid = self.shelf.location / "leaves", self.shelf.grid
-            codec = zarr.codecs.ZstdCodec(level=1, checksum=True)
-            options: dict[str, Any] = {"dimension_names": ("y", "x"), "storage_options": place.options}
+            codec = ZstdCodec(level=1, checksum=True)
+            options: dict[str, Any] = {
+                "fill_value": UNWRITTEN,
+                "dimension_names": ("y", "x"),
+                "storage_options": place.options,
+            }
             zarr.create_array(
                 place.url, shape=grid.shape, chunks=leaf_chunks(grid), dtype="int32", compressors=codec, **options
             )
 
-    def publish(self, attributes: dict[str, Any]) -> None:
-        others = other_runs(self.location, self.run)
+    def owns(self) -> bool:
         owner = self.location / OWNER
-        if not owner.exists() or owner.read() != self.token:
+        return patiently(owner, lambda: owner.exists() and owner.read() == self.token)
+
+    def publish(self, attributes: dict[str, Any]) -> None:
+        # Listing first means that a run which starts after the check loses nothing.
+        others = other_runs(self.location, self.run)
+        if not self.owns():
             raise DsegError(f"{self.location}: another run has taken this output over")
-        (self.location / "zarr.json").write(group_metadata({"dseg": {"format": FORMAT, "run": self.run} | attributes}))
-        for place in (*others, self.shelf.location / "scratch", owner):
-            place.remove()
+        metadata = group_metadata({"dseg": {"format": FORMAT, "run": self.run} | attributes})
+        patiently(self.location, lambda: (self.location / "zarr.json").write(metadata))
+        self.tidy(others)
+
+    def tidy(self, others: list[Location]) -> None:
+        """Remove other runs, scratch, and the halves of files that killed workers left."""
+        halves = Path(self.shelf.location.url).rglob("*.partial*") if self.location.local else ()
+        for place in (*others, self.shelf.location / "scratch", self.location / OWNER, *map(Location.of, halves)):
+            patiently(place, place.remove)
 
     def abandon(self) -> None:
         """Remove this run, and the store too unless it holds anything else."""
-        if (read_attributes(self.location) or {}).get("run") != self.run:
-            self.shelf.location.remove()
+        if not self.owns():
+            return
+        self.shelf.location.remove()
         (self.location / OWNER).remove()
         if set(self.location.names()) <= {"zarr.json", LOCK}:
             self.location.remove()
 
 
 def other_runs(location: Location, run: str) -> list[Location]:
-    return [location / name for name in location.names() if RUN_NAME.fullmatch(name) and name != run]
+    return [location / name for name in patiently(location, location.names) if RUN_NAME.fullmatch(name) and name != run]
 
 
 @contextlib.contextmanager
@@ -141,8 +158,8 @@ def drafting(location: Location, run: str, grid: Grid, overwrite: bool) -> Itera
     with locked(location):
         draft = Draft(location, run, grid)
         if check_destination(location, run, overwrite):
-            for place in (*(other_runs(location, run) if location.local else []), draft.shelf.location / "scratch"):
-                place.remove()
+            if location.local:  # elsewhere no lock says that other runs are dead
+                draft.tidy(other_runs(location, run))
             yield None
             return
         patiently(location, draft.begin)

@@ -19,7 +19,7 @@ def read_label_image(location: Location) -> NDArray[np.int64]:
     """Read class numbers: a palette's indices, grey values, or colours packed as 0xRRGGBB."""
     with reading(location):
         if location.suffix in (".png", ".bmp", ".gif"):
-            pixels = np.atleast_3d(Image.open(io.BytesIO(location.read())))
+            pixels = np.atleast_3d(np.asarray(Image.open(io.BytesIO(location.read()))))
         else:
             pixels = np.asarray(open_layer(location).upright()[:, :])
     if pixels.dtype.kind == "f" and not np.array_equal(pixels, np.rint(pixels)):

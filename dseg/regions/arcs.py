@@ -1,6 +1,5 @@
 """Arcs: the cracks between two neighbouring pieces, summed."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import NDArray
 
 from dseg.compiled import inline, kernel
 from dseg.grid import Box
-from dseg.regions import watershed
+from dseg.regions import columns, watershed
 from dseg.regions.pair_table import EMPTY, find_slot, new_table
 
 # A boundary; a seam that only cuts a basin in two; a way out of the pool at the first or second end.
@@ -24,13 +23,6 @@ class Arcs(NamedTuple):
     length: NDArray[np.int64]  # cracks; 0 in a row that only repeats another tile's crack
     key: NDArray[np.uint64]  # the largest of its cracks' keys, which breaks ties
     kind: NDArray[np.uint8]
-
-    def take(self, rows: NDArray) -> "Arcs":
-        return Arcs(*(column.take(rows, axis=0) for column in self))
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["Arcs"]) -> "Arcs":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     @classmethod
     def empty(cls, size: int) -> "Arcs":
@@ -89,7 +81,7 @@ def inner_arcs(labels: NDArray[np.int32], count: int, strengths: NDArray[np.uint
     """Return the arcs between the pieces of a box; piece n of `labels` is end n - 1."""
     arcs = Arcs.empty(3 * count)  # the most that a planar graph has
     size = sum_cracks(labels, np.ascontiguousarray(strengths), box.top, box.left, new_table(3 * count), arcs)
-    return Arcs(*(column[:size].copy() for column in arcs))
+    return columns.each(arcs, lambda column: column[:size].copy())
 
 
 def single_cracks(labels: NDArray[np.int32], ys: NDArray, xs: NDArray, side: int, box: Box) -> Arcs:
@@ -131,7 +123,7 @@ def tile_arcs(labels: NDArray[np.int32], count: int, cracks: NDArray[np.uint16],
             ys, xs = np.nonzero(outflows >> 2 * side & 1)
             parts.append(single_cracks(labels, ys, xs, side, box))
             parts[-1].kind[:] = DRAINS_FIRST if side >= watershed.RIGHT else DRAINS_SECOND
-    return Arcs.concatenate(parts)
+    return columns.concatenate(parts)
 
 
 @kernel

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dseg.regions import columns
 from dseg.regions.calibration import Calibration
 from dseg.regions.leaves import Leaves
 from dseg.regions.tree import Branch, share_out
@@ -75,9 +76,8 @@ class Undone(NamedTuple):
 
     @classmethod
     def in_order(cls, parts: Sequence["Undone"]) -> "Undone":
-        pairs, mean, key = map(np.concatenate, zip(*parts, strict=True))
-        order = np.lexsort((key, mean))
-        return cls(pairs[order], mean[order], key[order])
+        joined = columns.concatenate(parts)
+        return columns.take(joined, np.lexsort((joined.key, joined.mean)))
 
 
 class Memo(NamedTuple):

@@ -49,8 +49,8 @@ def trace(exits: NDArray, vertex: int, ys: NDArray, xs: NDArray) -> int:
     length = 0
     while True:
         bit = exits[vertex] & -np.int64(exits[vertex])
-        down = np.int64(bit == 1 << DOWN) - np.int64(bit == 1 << UP)
-        across = np.int64(bit == 1 << RIGHT) - np.int64(bit == 1 << LEFT)
+        down = int(bit == 1 << DOWN) - int(bit == 1 << UP)
+        across = int(bit == 1 << RIGHT) - int(bit == 1 << LEFT)
         exits[vertex] ^= bit
         vertex += down * PITCH + across
         exits[vertex] ^= (bit & 1) << 3 | (bit & 2) << 1 | (bit & 4) >> 1 | bit >> 3

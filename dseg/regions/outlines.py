@@ -8,13 +8,13 @@ Where a region touches itself diagonally, the outline turns away from it. Each r
 one 4-connected piece of the outside and never touches itself, which makes the polygons valid.
 """
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dseg.compiled import kernel
+from dseg.regions import columns
 
 EAST, SOUTH, WEST, NORTH = range(4)
 
@@ -26,16 +26,9 @@ class Corners(NamedTuple):
     entering: NDArray[np.uint8]
     leaving: NDArray[np.uint8]
 
-    def where(self, chosen: NDArray[np.bool_]) -> "Corners":
-        return Corners(*(column[chosen] for column in self))
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["Corners"]) -> "Corners":
-        return cls(*map(np.concatenate, zip(*parts, strict=True)))
-
     @classmethod
     def empty(cls, size: int) -> "Corners":
-        return cls(*(np.empty(size, dtype) for dtype in (np.uint32, np.int32, np.int32, np.uint8, np.uint8)))
+        return cls(np.empty(size, np.uint32), *np.empty((2, size), np.int32), *np.empty((2, size), np.uint8))
 
 
 @kernel
@@ -68,8 +61,8 @@ def find_corners(framed: NDArray[np.uint32], top: int, left: int) -> Corners:
     ys, xs = np.divmod(np.flatnonzero(((a != b) | (c != d)) & ((a != c) | (b != d))), a.shape[1])
     corners = Corners.empty(4 * len(ys))
     count = list_corners(np.ascontiguousarray(framed), ys, xs, corners)
-    label, y, x, entering, leaving = (column[:count] for column in corners)
-    return Corners(label, y + top, x + left, entering, leaving)
+    corners = columns.each(corners, lambda column: column[:count])
+    return corners._replace(y=corners.y + top, x=corners.x + left)
 
 
 class Rings(NamedTuple):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from dseg.compiled import kernel
 from dseg.grid import Box
+from dseg.regions import columns
 from dseg.regions.leaves import Bands
 
 AREA, SUM_Y, SUM_X, INNER_CRACKS = range(4)
@@ -60,11 +61,11 @@ def tile_shapes(
 
 def combine(parts: Sequence[Shapes]) -> Shapes:
     """Add up the rows of each label, and return them in order of label."""
-    joined = Shapes(*map(np.concatenate, zip(*parts, strict=True)))
+    joined = columns.concatenate(parts)
     if not len(joined.label):
         return joined
     order = np.argsort(joined.label, kind="stable")
-    label, sums, start, stop, mean, scatter = (column.take(order, axis=0) for column in joined)
+    label, sums, start, stop, mean, scatter = columns.take(joined, order)
     opens = np.insert(label[1:] != label[:-1], 0, True)
     heads, group, area = np.flatnonzero(opens), np.cumsum(opens) - 1, sums[:, [AREA]]
     total = np.add.reduceat(sums, heads)

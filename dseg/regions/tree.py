@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from dseg.regions import columns
 from dseg.regions.arcs import BEYOND, BOUNDARY, DRAINS_FIRST, SEAM, Arcs
 from dseg.regions.merging import merge_regions
 from dseg.regions.union_find import components
@@ -84,7 +85,7 @@ def grow(children: Sequence[Frontier]) -> tuple[Branch, Frontier]:
     sides = region.take(arcs.ends.take(rows, axis=0))
     apart = np.flatnonzero(sides[:, 0] != sides[:, 1])
     rows, sides = rows[apart], sides.take(apart, axis=0)
-    boundaries = arcs.take(rows)
+    boundaries = columns.take(arcs, rows)
     merged, smaller, heirs, roots = merge_regions(boundaries, sides, area, frozen)
 
     still_open = heirs == np.arange(len(heirs))
@@ -97,9 +98,9 @@ def grow(children: Sequence[Frontier]) -> tuple[Branch, Frontier]:
     fate[untouched] = len(joins) + len(merged) + len(survivors) + np.arange(len(untouched))
 
     ports, frontier = renumber(
-        Arcs.concatenate([boundaries.take(survivors), arcs.take(untouched)]), roots[region], area
+        columns.concatenate([columns.take(boundaries, survivors), columns.take(arcs, untouched)]), roots[region], area
     )
-    merges = Arcs.concatenate([arcs.take(joins), boundaries.take(merged)])
+    merges = columns.concatenate([columns.take(arcs, joins), columns.take(boundaries, merged)])
     mean = merges.total / np.maximum(merges.length, 1)
     mean[: len(joins)] = 0
     smaller = np.concatenate([np.zeros(len(joins), np.int64), smaller])
@@ -113,7 +114,7 @@ def side_by_side(children: Sequence[Frontier]) -> Frontier:
         regions.append(region + opened)
         parts.append(arcs._replace(ends=np.where(arcs.ends == BEYOND, BEYOND, arcs.ends + ports)) if ports else arcs)
         ports, opened = ports + len(region), opened + len(area)
-    return Frontier(np.concatenate(regions), np.concatenate([c.area for c in children]), Arcs.concatenate(parts))
+    return Frontier(np.concatenate(regions), np.concatenate([c.area for c in children]), columns.concatenate(parts))
 
 
 def renumber(arcs: Arcs, region: NDArray[np.int32], area: NDArray[np.int64]) -> tuple[NDArray[np.int32], Frontier]:

@@ -24,7 +24,7 @@ WORKER_SETTINGS = {
 
 
 @contextmanager
-def local_client(workers: int, memory_limit: str = "auto", dashboard: str = f"{LOOPBACK}:0") -> Iterator[Any]:
+def local_cluster(workers: int, memory_limit: str = "auto", dashboard: str = f"{LOOPBACK}:0") -> Iterator[Any]:
     whole_number("workers", workers, 1)
     try:
         limit = memory_limit if memory_limit == "auto" else parse_bytes(memory_limit)
@@ -43,9 +43,8 @@ def local_client(workers: int, memory_limit: str = "auto", dashboard: str = f"{L
             worker_dashboard_address=f"{LOOPBACK}:0",
             silence_logs=logging.CRITICAL,
         ) as cluster,
-        Client(cluster) as client,
     ):
-        yield client
+        yield cluster
 
 
 @contextmanager

@@ -106,9 +106,8 @@ def check_fits(plan: Plan, workload: Workload, runner: Runner, out: Location | N
         )
         raise DsegError(f"a tile needs about {format_bytes(plan.task_memory)}, but {available}; {change}")
     if LIBRARIES + plan.merge_memory > runner.thread_memory:
-        raise DsegError(
-            f"the last merge needs about {format_bytes(plan.merge_memory)}, but {available}; give the workers more memory"
-        )
+        needed = format_bytes(plan.merge_memory)
+        raise DsegError(f"the last merge needs about {needed}, but {available}; give the workers more memory")
     for layer in workload.source.layers.values():
         check_memory(layer.decoder_bytes, f"{layer.name}: decoding", "convert it to a tiled TIFF")
     if out is None:
@@ -119,6 +118,5 @@ def check_fits(plan: Plan, workload: Workload, runner: Runner, out: Location | N
         free = shutil.disk_usage(next(folder for folder in Path(out.url).parents if folder.exists())).free
         # An interrupted run has already taken some of what it needs.
         if plan.disk > free and plan.disk > free + sum(file.stat().st_size for file in Path(out.url).rglob("*")):
-            raise DsegError(
-                f"{out}: needs about {format_bytes(plan.disk)} of disk, but {format_bytes(free)} is free; write elsewhere"
-            )
+            sizes = f"{format_bytes(plan.disk)} of disk, but {format_bytes(free)} is free"
+            raise DsegError(f"{out}: needs about {sizes}; write elsewhere")

@@ -3,6 +3,7 @@
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -21,7 +22,10 @@ class Runner:
 
     lazy = False
     remote = False
-    threads = 1
+
+    @cached_property
+    def threads(self) -> int:
+        return 1
 
     @property
     def thread_memory(self) -> float:
@@ -65,10 +69,11 @@ class Runner:
 class Threads(Runner):
     lazy = True
 
-    def __init__(self) -> None:
+    @cached_property
+    def threads(self) -> int:
         import dask.system
 
-        self.threads = dask.config.get("num_workers", None) or dask.system.CPU_COUNT
+        return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
 
     def task(self, function: Callable[..., Any], *inputs: Any) -> Any:
         import dask

@@ -33,6 +33,7 @@ def in_memory(source: Source) -> Source:
 def streamed_to(layer: Layer, place: Location) -> Any:
     """Copy a layer to Zarr chunks, a strip at a time, unless an earlier run has."""
     import zarr
+    from zarr.codecs import BloscCodec
 
     from dseg.io.readers.zarrs import open_zarr
 
@@ -40,7 +41,7 @@ def streamed_to(layer: Layer, place: Location) -> Any:
     if not patiently(place, done.exists):
         height, width, bands = layer.array.shape
         rows = int(np.clip(STRIP_BYTES * height // decoded_bytes(layer) // 16 * 16, 16, CHUNK))
-        options: dict[str, Any] = {"compressors": zarr.codecs.BloscCodec(cname="lz4", clevel=1), "overwrite": True}
+        options: dict[str, Any] = {"compressors": BloscCodec(cname="lz4", clevel=1), "overwrite": True}
         options |= {"shape": layer.array.shape, "dtype": layer.array.dtype, "storage_options": place.options}
         chunks = rows, min(width, CHUNK * CHUNK // rows), bands
         array = patiently(place, lambda: zarr.create_array(place.url, chunks=chunks, **options))

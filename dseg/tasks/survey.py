@@ -102,8 +102,5 @@ def contour_white(source: Source, runner: Runner, dtype: np.dtype) -> float:
     if dtype.kind != "u" or dtype.itemsize > 2:
         return 1.0
     sample = read_sample(source, runner)
-    binary = (
-        all(patch.pixels.max() <= 1 for patch in sample)
-        and scan_extremes(source, runner, sample).max(initial=0, where=[[False], [True]]) <= 1
-    )
+    binary = all(patch.pixels.max() <= 1 for patch in sample) and scan_extremes(source, runner, sample)[1].max() <= 1
     return 1.0 if binary else nominal_white(dtype)

@@ -11,32 +11,43 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dseg.evaluation.boundaries import Curve, Judge
+from dseg.evaluation.overlaps import measure_overlaps, nested_partitions
+from dseg.regions.ucm import doubled_layout
+from dseg.truth import Truth
 
 log = logging.getLogger(__name__)
 
 Parameters = Mapping[str, float]
 NUDGE = 0.35
-STEP = 0.06
+STEP = 0.05
 BATCH = 20
-# F is averaged over these multiples of the threshold, which evens out its noise.
-LADDER = (0.88, 1.0, 1.14)
+POOLED_IMAGES = 200
+# Scores are averaged over multiples of the threshold, which evens out their noise. Covering peaks higher up.
+LADDER = np.array([0.88, 1.0, 1.14, 1.3, 1.48])
+# F alone is as happy with a leaky boundary as with a closed one, so covering and PRI each add this much.
+REGION_WEIGHT = 0.5
 
 
-def ladder_counts(judge: Judge, heights: NDArray, threshold: float) -> NDArray[np.int64]:
-    return np.sum([judge.counts(heights > threshold * rung) for rung in LADDER], axis=0)
+def appraise(judge: Judge, truth: Truth, cracks: NDArray, threshold: float) -> tuple[NDArray[np.int64], float]:
+    """Return the boundary counts and the region score of (2, y, x) crack heights."""
+    ucm2, levels = doubled_layout(cracks), threshold * LADDER
+    regions = measure_overlaps(*nested_partitions(ucm2, levels), truth)
+    counts = np.sum([judge.counts(ucm2[2::2, 2::2] > level) for level in levels[:3]], axis=0)
+    return counts, float(regions.covered[2:].mean() / regions.area + regions.pri[:3].mean())
 
 
 def ascend(
     heights_of: Callable[[int, Parameters], NDArray],
-    judges: Sequence[Judge],
+    truths: Sequence[Truth],
     start: Parameters,
     rounds: int,
     caution: Parameters,
 ) -> dict[str, float]:
     """Tune positive parameters, `threshold` among them, in `rounds` passes over the images.
 
-    `heights_of(image, parameters)` gives a UCM. `caution` divides the steps of sensitive parameters.
+    `heights_of(image, parameters)` gives crack heights. `caution` divides the steps of sensitive parameters.
     """
+    judges = [Judge(truth) for truth in truths]
     names, random = list(start), np.random.default_rng(0)
     scale = np.array([1 / caution.get(name, 1) for name in names])
     position = np.log(list(start.values()))
@@ -45,14 +56,18 @@ def ascend(
     batches = np.array_split(order, max(1, len(order) // BATCH))
     for step, batch in enumerate(batches, 1):
         nudges = random.choice([-1.0, 1.0], (len(batch), len(names)))
-        counts = np.empty((len(batch), 2, 4))
+        counts, regions = np.empty((len(batch), 2, 4)), np.empty((len(batch), 2))
         for row, image in enumerate(batch):
             for side, sign in enumerate((1, -1)):
                 trial = dict(zip(names, np.exp(position + sign * NUDGE * scale * nudges[row]).tolist(), strict=True))
-                counts[row, side] = ladder_counts(judges[image], heights_of(image, trial), trial["threshold"])
+                cracks = heights_of(image, trial)
+                counts[row, side], regions[row, side] = appraise(
+                    judges[image], truths[image], cracks, trial["threshold"]
+                )
         # F pools all images, so an image's worth is what it adds to the counts of the others.
         pooled = 0.9 * pooled + counts.sum(axis=(0, 1))
-        worth = Curve.of(pooled * 10 * BATCH / pooled[1] * counts[..., 1].mean() + counts).f_measure
+        others = pooled * POOLED_IMAGES * counts[..., 1].mean() / pooled[1]
+        worth = POOLED_IMAGES * Curve.of(others + counts).f_measure + REGION_WEIGHT * regions
         gradient = (worth[:, 0] - worth[:, 1]) @ nudges
         momentum, power = 0.7 * momentum + 0.3 * gradient, 0.9 * power + 0.1 * np.square(gradient).mean()
         position = position + STEP * scale * momentum / (np.sqrt(power / (1 - 0.9**step)) + 1e-30)

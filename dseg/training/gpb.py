@@ -5,26 +5,24 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.optimize import nnls
 
 from dseg.detectors.colour import lab
 from dseg.detectors.detection import band_groups
 from dseg.detectors.detector import Pixels, Signal
-from dseg.detectors.gpb.cues import CUES, LocalCues, all_gradients, combine
+from dseg.detectors.gpb.cues import CUES, SHARES, WIDEST_DISC, LocalCues, all_gradients, combine
 from dseg.detectors.gpb.textons import find_centres
-from dseg.evaluation.boundaries import Judge
 from dseg.methods import describe
 from dseg.regions.cracks import Cracks
-from dseg.regions.ucm import corner_heights
 from dseg.training import tuning
 from dseg.training.ascent import Parameters, ascend
 from dseg.training.examples import Example
 
 log = logging.getLogger(__name__)
 
-GREY_CUES = [cue for cue in CUES if cue.startswith(("brightness", "texture"))]
+FINE_CUES = [cue for cue in CUES if int(cue.split()[1]) <= WIDEST_DISC]
+GREY_CHANNELS = ("brightness", "texture")
 # A start from coarse trials on validation images; the ascent is local.
-START = dict(zip(CUES, (0.12, 0.07, 0.09, 0.04, 0.07, 0.05, 0.06, 0.04, 0.1, 0.05, 0.05, 0.26), strict=True))
+START = dict(zip(CUES, (0.11, 0.03, 0.14, 0.045, 0.05, 0.08, 0.075, 0.05, 0.08, 0.035, 0.05, 0.32), strict=True))
 
 
 class Cues:
@@ -45,36 +43,34 @@ class Cues:
 
 
 def weights_of(parameters: Parameters) -> dict[str, float]:
-    """Scale the cue weights to add up to 1, and keep the surround's share below 1."""
-    total = sum(parameters[cue] for cue in CUES)
-    return {cue: parameters[cue] / total for cue in CUES} | {
-        "surround": parameters["surround"] / (1 + parameters["surround"])
-    }
+    """Scale the fine and the coarse weights each to add up to 1, and turn the odds of each share into that share."""
+    weights = {share: parameters[share] / (1 + parameters[share]) for share in SHARES}
+    for group in (FINE_CUES, [cue for cue in CUES if cue not in FINE_CUES]):
+        weights |= {cue: parameters[cue] / sum(parameters[other] for other in group) for cue in group}
+    return weights
 
 
 def grey_weights(cues: Sequence[Cues], colour: Parameters) -> dict[str, float]:
     """Scale the brightness and texture cues so that, alone, they are as strong as all cues together."""
-    parts = [{cue: colour[cue] * cue.startswith(kind) for cue in CUES} for kind in ("brightness", "texture")]
-    samples = [
-        [one.signal({**weights, "surround": colour["surround"]})[:, ::7, ::7].ravel() for weights in (*parts, colour)]
-        for one in cues[:40]
-    ]
-    brightness, texture, target = np.concatenate(samples, axis=1).astype(np.float64)
-    gains = dict(zip(("brightness", "texture"), nnls(np.stack([brightness, texture], axis=1), target)[0], strict=True))
-    return {cue: float(colour[cue] * gains[cue.split()[0]]) for cue in GREY_CUES} | {"surround": colour["surround"]}
+    grey = {**colour, **{cue: 0.0 for cue in CUES if not cue.startswith(GREY_CHANNELS)}}
+    alone, together = (
+        np.mean([np.quantile(one.signal(w)[:, ::3, ::3], 0.98) for one in cues[:40]]) for w in (grey, colour)
+    )
+    gain = float(together / max(alone, 1e-6))
+    return {name: weight * (gain if name.startswith(GREY_CHANNELS) else 1) for name, weight in colour.items()}
 
 
 def train_gpb(training: Sequence[Example], validation: Sequence[Example], rounds: int) -> str:
     """Return a model's JSON: weights from `training`, calibration and thresholds from `validation`."""
     log.info("computing the cues of %d images", len(training))
-    cues, judges = [Cues(band_groups(example.pixels)[0]) for example in training], [Judge(e.truth) for e in training]
+    cues, truths = [Cues(band_groups(example.pixels)[0]) for example in training], [e.truth for e in training]
 
     def heights_of(image: int, parameters: Parameters) -> NDArray:
-        return corner_heights(tuning.merged_heights(cues[image].cracks(parameters), tuning.spectral_of(parameters)))
+        return tuning.merged_heights(cues[image].cracks(parameters), tuning.spectral_of(parameters))
 
-    start = START | {"surround": 2.0}
-    start |= tuning.first_guess([one.cracks(start) for one in cues[:20]], judges)
-    found = ascend(heights_of, judges, start, rounds, tuning.CAUTION | {"surround": 1.5, "rho": 1.5, "knee": 1.5})
+    start = START | {"surround": 1.0, "parallel": 0.12, "turn": 0.1}
+    start |= tuning.first_guess([one.cracks(start) for one in cues[:20]], truths)
+    found = ascend(heights_of, truths, start, rounds, tuning.CAUTION | dict.fromkeys(SHARES, 1.0))
     colour = weights_of(found)
     grey = grey_weights(cues, colour)
     tunings = tuning.tune(LocalCues(colour, grey), validation, rounds, tuning.spectral_of(found))

@@ -65,22 +65,21 @@ def usual_threshold(maps: Sequence[NDArray], judges: Sequence[Judge]) -> float:
     return float(np.quantile(heights, max(0.1, 1 - wanted / len(heights))))
 
 
-def first_guess(cracks: Sequence[Cracks], judges: Sequence[Judge]) -> dict[str, float]:
+def first_guess(cracks: Sequence[Cracks], truths: Sequence[Truth]) -> dict[str, float]:
     """Scale the spectral constants to a detector's strengths."""
-    cracks, judges = cracks[:20], judges[:20]
+    cracks, judges = cracks[:20], [Judge(truth) for truth in truths[:20]]
     strong = usual_threshold([ucm.corner_heights(merged_heights(one)) for one in cracks], judges)
-    distances = [ucm.corner_heights(spectral_distances(one, "reduced", 0.45 * strong)) for one in cracks]
-    guess = {"rho": 0.45 * strong, "knee": 1.3 * usual_threshold(distances, judges), "odds": 6 * strong}
+    distances = [ucm.corner_heights(spectral_distances(one, "reduced", 0.27 * strong)) for one in cracks]
+    guess = {"rho": 0.27 * strong, "knee": 1.4 * usual_threshold(distances, judges), "odds": 3.5 * strong}
     maps = [ucm.corner_heights(merged_heights(one, spectral_of(guess))) for one in cracks]
     return guess | {"threshold": usual_threshold(maps, judges)}
 
 
 def fit_reduced(cracks: Sequence[Cracks], truths: Sequence[Truth], rounds: int) -> Spectral:
     def heights_of(image: int, parameters: Parameters) -> NDArray:
-        return ucm.corner_heights(merged_heights(cracks[image], spectral_of(parameters)))
+        return merged_heights(cracks[image], spectral_of(parameters))
 
-    judges = [Judge(truth) for truth in truths]
-    return spectral_of(ascend(heights_of, judges, first_guess(cracks, judges), rounds, CAUTION))
+    return spectral_of(ascend(heights_of, truths, first_guess(cracks, truths), rounds, CAUTION))
 
 
 def full_like(reduced: Spectral, cracks: Sequence[Cracks], truths: Sequence[Truth]) -> Spectral:

@@ -1,4 +1,4 @@
-"""Brightness, colour and texture gradients at three scales, and their weighted sum, mPb."""
+"""Brightness, colour and texture gradients at three scales, and their combination, mPb."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,6 +23,9 @@ LARGEST_POOL = 4
 BINNING = {"brightness": (28, 22), "a": (7, 4), "b": (7, 4)}
 # The surround is a Gaussian of this many pooled pixels.
 SURROUND = 4.0
+# Learned with the weights: the shares of the surround at all angles and at the contour's own that
+# are subtracted, and the share of the two neighbouring angles that is blended in.
+SHARES = ("surround", "parallel", "turn")
 
 Gradient = tuple[str, int, Signal]  # the cue, its radius, and its values at the resolution of its pooling
 
@@ -47,7 +50,9 @@ def channel_gradients(channel: str, values: NDArray[np.uint8]) -> Iterator[tuple
     for radius in RADII[channel]:
         if radius > pool * WIDEST_DISC:
             bins, pool = ((pooled(bins, 2, np.uint16) + 2) >> 2).astype(np.uint8), 2 * pool
-        yield radius, half_disc_gradient(bins, bins.shape[1:], radius // pool)
+        gradient = half_disc_gradient(bins, bins.shape[1:], radius // pool)
+        # Chi-squared grows with the square of a faint step, which would lose it.
+        yield radius, np.sqrt(gradient, out=gradient) if channel == "brightness" and pool == 1 else gradient
 
 
 def all_gradients(pixels: Pixels, centres: NDArray[np.float32]) -> Iterator[Gradient]:
@@ -59,7 +64,7 @@ def all_gradients(pixels: Pixels, centres: NDArray[np.float32]) -> Iterator[Grad
 
 
 def combine(gradients: Iterable[Gradient], weights: Mapping[str, float]) -> Signal:
-    """Return mPb: the smoothed, weighted sum of the gradients, less a share of its surround."""
+    """Return mPb: the geometric mean of the fine and the coarse gradients' weighted sums, less its surround."""
     # Smoothing is linear, so cues of one radius share it.
     sums: dict[int, Signal] = {}
     for cue, radius, gradient in gradients:
@@ -68,30 +73,34 @@ def combine(gradients: Iterable[Gradient], weights: Mapping[str, float]) -> Sign
     planes = []
     for k in range(ORIENTATIONS):
         smooth = {radius: savitzky_golay(total[k], k, min(radius, WIDEST_DISC)) for radius, total in sums.items()}
-        planes.append(doubled(doubled(smooth[20]) + smooth[10]))
-        planes[k] += smooth[5]
-        planes[k] += smooth[3]
+        coarse, fine = doubled(np.maximum(doubled(smooth[20]) + smooth[10], 0)), smooth[5] + smooth[3]
+        # A product, where the paper has a sum: a contour needs both a sharp edge and unlike sides.
+        planes.append(np.sqrt(np.maximum(np.multiply(coarse, fine, out=fine), 0, out=fine), out=fine))
     # An edge among many others is texture.
-    surround = blur(pooled(reduce(np.add, planes), LARGEST_POOL, np.float32), SURROUND)
-    surround = doubled(doubled(surround * np.float32(weights["surround"] / ORIENTATIONS / LARGEST_POOL**2)))
-    signal = np.empty(sums[3].shape, np.float32)
+    around = [blur(pooled(plane, LARGEST_POOL, np.float32), SURROUND) / LARGEST_POOL**2 for plane in planes]
+    anywhere = reduce(np.add, around) * np.float32(weights["surround"] / ORIENTATIONS)
+    signal, turn = np.empty(sums[3].shape, np.float32), np.float32(weights["turn"])
     for k, out in enumerate(signal):
-        blend_orientations(planes[k - 1], planes[k], planes[(k + 1) % ORIENTATIONS], surround, out)
+        surround = doubled(doubled(anywhere + np.float32(weights["parallel"]) * around[k]))
+        blend_orientations(planes[k - 1], planes[k], planes[(k + 1) % ORIENTATIONS], turn, surround, out)
     return signal
 
 
 @kernel
-def blend_orientations(before: NDArray, own: NDArray, after: NDArray, surround: NDArray, out: NDArray) -> None:
+def blend_orientations(
+    before: NDArray, own: NDArray, after: NDArray, turn: np.float32, surround: NDArray, out: NDArray
+) -> None:
     """Smooth over angle, since an arc's own is only estimated; subtract the surround, and clip."""
+    stay, side = np.float32(1) - turn, np.float32(0.5) * turn
     for y in range(len(out)):
         for x in range(out.shape[1]):
-            value = np.float32(0.5) * own[y, x] + np.float32(0.25) * (before[y, x] + after[y, x]) - surround[y, x]
+            value = stay * own[y, x] + side * (before[y, x] + after[y, x]) - surround[y, x]
             out[y, x] = min(max(value, np.float32(0)), np.float32(1))
 
 
 @dataclass(frozen=True)
 class LocalCues:
-    """The mPb detector. `colour` and `grey` weigh each cue, and the surround, for the two kinds of image."""
+    """The mPb detector. `colour` and `grey` hold the weights and shares for the two kinds of image."""
 
     colour: Mapping[str, float]
     grey: Mapping[str, float]
@@ -103,7 +112,7 @@ class LocalCues:
     def fitted(self, sample: Sequence[Pixels]) -> "LocalCues":
         centres = textons.find_centres([lab(patch)[0] for patch in sample])
         colourless = all((patch == patch[0]).all() for patch in sample)
-        return replace(self, centres=centres, colour={**self.colour, **self.grey} if colourless else self.colour)
+        return replace(self, centres=centres, colour=self.grey if colourless else self.colour)
 
     def __call__(self, pixels: Pixels) -> Signal:
         assert self.centres is not None, "textons come from `fitted`"

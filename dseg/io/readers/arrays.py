@@ -28,7 +28,7 @@ def open_array(array: Any, selection: Selection) -> Layer:
         raise UsageError("the Dask array's shape is unknown; call its compute_chunk_sizes() first")
     selection.check_level("the array", 1)
     plane = find_plane("the array", array.shape, letters, selection)
-    everything = plane.index(slice(None), slice(None))
+    everything = plane.window(slice(None), slice(None))
     array = plane.arrange(array[everything])
     if masked is None:
         return Layer(array, nodata=None if nodata is None else float(nodata))

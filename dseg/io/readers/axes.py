@@ -24,12 +24,12 @@ class Plane(NamedTuple):
     fixed: Mapping[int, int]
     shape: tuple[int, int, int]
 
-    def index(self, rows: slice, columns: slice) -> tuple[int | slice, ...]:
+    def window(self, rows: slice, columns: slice) -> tuple[int | slice, ...]:
         spans = {"y": rows, "x": columns}
         return tuple(self.fixed.get(axis, spans.get(letter, slice(None))) for axis, letter in enumerate(self.letters))
 
     def arrange(self, pixels: Any) -> Any:
-        """Put what `index` cut out in (y, x, band) order."""
+        """Put what `window` cut out in (y, x, band) order."""
         kept = [letter for axis, letter in enumerate(self.letters) if axis not in self.fixed]
         pixels = pixels.transpose(sorted(range(len(kept)), key=lambda axis: "yxc".index(kept[axis])))
         return pixels.reshape(*pixels.shape[:2], self.shape[2])
@@ -96,3 +96,10 @@ def find_plane(name: object, shape: Sequence[int], letters: str | None, selectio
     for size, letter in zip(shape, letters, strict=True):
         bands *= size if letter == "c" else 1
     return Plane(letters, fixed | chosen, (shape[letters.index("y")], shape[letters.index("x")], bands))
+
+
+def check_flat(name: object, selection: Selection, planes: int = 1) -> int:
+    """For a format whose axes are never in doubt: check the selection, and return the chosen plane."""
+    if selection.axes not in (None, "yxc"):
+        raise UsageError(f"{name}: its format fixes its axes, so --axes does not apply")
+    return find_plane(name, (planes, 1, 1), None, selection._replace(axes="tyx")).fixed[0]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from dseg.extras import require
 from dseg.grid import Box
 from dseg.io.locations import Location
-from dseg.io.readers.axes import find_plane
+from dseg.io.readers.axes import check_flat
 from dseg.io.readers.layer import Layer, Selection, Windowed
 
 require("geo", "a georeferenced raster", "rasterio")
@@ -69,7 +69,7 @@ def open_geo(location: Location, selection: Selection) -> Layer:
         full_width = dataset.width
     with opened(location, selection.level) as dataset:
         raster = GeoRaster(location, selection.level, dataset)
-        find_plane(location, raster.shape, None, selection._replace(axes="yxc"))
+        check_flat(location, selection)
         alphas = [band for band, meaning in enumerate(dataset.colorinterp) if meaning == ColorInterp.alpha]
         rows, columns = dataset.block_shapes[0]
         return Layer(

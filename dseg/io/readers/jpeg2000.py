@@ -5,7 +5,7 @@ import numpy as np
 from PIL import Image, Jpeg2KImagePlugin
 
 from dseg.io.locations import Location
-from dseg.io.readers.axes import find_plane
+from dseg.io.readers.axes import check_flat
 from dseg.io.readers.layer import Layer, Selection
 from dseg.limits import check_memory, check_shape
 
@@ -16,7 +16,7 @@ def open_jpeg2000(location: Location, selection: Selection) -> Layer:
         header = Jpeg2KImagePlugin.Jpeg2KImageFile(file)
     shape = header.height, header.width, Image.getmodebands(header.mode)
     check_shape(str(location), shape)
-    find_plane(location, shape, None, selection._replace(axes="yxc"))
+    check_flat(location, selection)
     check_memory(6 * float(np.prod(shape)), f"{location}: decoding", "the geo extra reads it window by window")
     pixels = np.atleast_3d(imagecodecs.jpeg2k_decode(location.read()))
     return Layer(pixels, (location,), alpha=shape[2] - 1 if header.mode.endswith("A") else None)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dseg.errors import UsageError
 from dseg.grid import Box
-from dseg.io.locations import Location, reading
+from dseg.io.locations import Location, is_remote, patiently, reading
 
 
 class Selection(NamedTuple):
@@ -40,8 +40,10 @@ class Windowed(ABC):
 
     def __getitem__(self, key: tuple[slice, ...]) -> NDArray:
         (top, bottom, _), (left, right, _) = key[0].indices(self.shape[0]), key[1].indices(self.shape[1])
+        box = Box(top, left, bottom, right)
         with reading(self.name):
-            return self.read(Box(top, left, bottom, right)).astype(self.dtype, copy=False)
+            pixels = patiently(self.name, lambda: self.read(box)) if is_remote(self.name) else self.read(box)
+        return pixels.astype(self.dtype, copy=False)
 
     def strips(self, rows: int) -> Iterator[NDArray]:
         """Yield the whole array from top to bottom."""
@@ -63,7 +65,7 @@ class Upright(Windowed):
         for axis in self.flips:
             size = self.array.shape[axis]
             window[axis] = slice(size - window[axis].stop, size - window[axis].start)
-        pixels = np.flip(self.array[tuple(window)], self.flips)
+        pixels = np.flip(self.array[tuple(window)], tuple(self.flips))
         return pixels.swapaxes(0, 1) if self.turned else pixels
 
 

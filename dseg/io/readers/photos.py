@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from dseg.errors import BadInputError
 from dseg.grid import Box
 from dseg.io.locations import Location, reading
-from dseg.io.readers.axes import find_plane
+from dseg.io.readers.axes import check_flat
 from dseg.io.readers.layer import Layer, Selection, Windowed
 
 DTYPES = {
@@ -65,7 +65,7 @@ def open_photo(location: Location, selection: Selection, page: int = 0) -> Layer
         fields = {name: image.get(name) for name in image.get_fields() if not name.endswith("-data")}
         loader = fields.get("vips-loader", "")
         pages = fields.get("n-pages", 1) if loader.startswith(PAGED_LOADERS) else 1
-        page += find_plane(location, (pages, image.height, image.width), None, selection._replace(axes="tyx")).fixed[0]
+        page += check_flat(location, selection, pages)
         photo = Photo(location, page, image)
         # These decoders hold every coefficient or pixel at once.
         whole = fields.get("interlaced") or loader.startswith(PAGED_LOADERS)

@@ -44,9 +44,9 @@ class Tiff(Windowed):
             if is_mappable(self.location, series):
                 dtype = series.dtype.newbyteorder(tiff.byteorder)
                 mapped = np.memmap(self.location.url, dtype, "r", series.dataoffset, series.shape)
-                return np.array(self.plane.arrange(mapped[self.plane.index(*box.slices)]))
+                return np.array(self.plane.arrange(mapped[self.plane.window(*box.slices)]))
             if box == Box.of(self.shape) and math.prod(series.shape) == math.prod(self.shape):
-                return np.asarray(self.plane.arrange(series.asarray(maxworkers=1)[self.plane.index(*box.slices)]))
+                return np.asarray(self.plane.arrange(series.asarray(maxworkers=1)[self.plane.window(*box.slices)]))
             return self.read_chunks(tiff, box)
 
     def read_chunks(self, tiff: tifffile.TiffFile, box: Box) -> NDArray:
@@ -58,7 +58,7 @@ class Tiff(Windowed):
             rows, columns = (array.chunks[self.plane.letters.index(letter)] for letter in "yx")
             top, left = box.top // rows * rows, box.left // columns * columns
             whole = Box(top, left, round_up(box.bottom, rows), round_up(box.right, columns))
-            return np.asarray(self.plane.arrange(array[self.plane.index(*whole.slices)])[box.within(whole)])
+            return np.asarray(self.plane.arrange(array[self.plane.window(*whole.slices)])[box.within(whole)])
 
 
 def is_mappable(location: Location, series: Any) -> bool:
@@ -119,9 +119,7 @@ def open_tiff(location: Location, selection: Selection) -> Layer:
         ends = np.add(last.dataoffsets, last.databytecounts) if last else [(series.dataoffset or 0) + series.nbytes]
         plane = find_plane(location, series.shape, letters_of(series.axes), selection)
         if not series.is_multifile and max(ends, default=0) > tiff.filehandle.size:
-            raise BadInputError(
-                f"{location}: is truncated: it ends before the {plane.shape[0]:,} x {plane.shape[1]:,} pixels that it declares"
-            )
+            raise BadInputError(f"{location}: is truncated: it ends before its pixels do")
         if page.photometric in INDIRECT and len(series.pages) == 1 and not tiff.is_imagej:
             from dseg.io.readers.photos import open_photo
 

@@ -21,7 +21,7 @@ class ZarrPlane(Windowed):
         self.array, self.plane = array, plane
 
     def read(self, box: Box) -> NDArray:
-        return np.asarray(self.plane.arrange(self.array[self.plane.index(*box.slices)]))
+        return np.asarray(self.plane.arrange(self.array[self.plane.window(*box.slices)]))
 
 
 def array_layer(array: Any, files: tuple[Location, ...], selection: Selection, letters: str | None = None) -> Layer:

@@ -9,7 +9,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -43,7 +43,7 @@ def spans(length: int, size: int) -> list[Span]:
         return [Span(0, length, 0, np.full(length, RAMP, np.uint32))]
     count = -(-(length - OVERLAP) // (size - OVERLAP))
     starts = [index * (length - size) // (count - 1) for index in range(count)]
-    middles = [(before + size + after) // 2 for before, after in zip(starts, starts[1:], strict=False)]
+    middles = [(before + size + after) // 2 for before, after in pairwise(starts)]
     ramps = [-RAMP, *(middle - RAMP // 2 for middle in middles), length]
     result = []
     for start, rise, fall in zip(starts, ramps, ramps[1:], strict=False):

@@ -29,7 +29,7 @@ def soft_target(segmentations: Sequence[NDArray]) -> NDArray[np.float32]:
         inner = ndimage.grey_dilation(labels, footprint=cross) == ndimage.grey_erosion(labels, footprint=cross)
         if not inner.all():
             total += np.exp(-0.5 * (ndimage.distance_transform_edt(inner) / TARGET_WIDTH) ** 2)
-    return total / len(segmentations)
+    return total / np.float32(len(segmentations))
 
 
 def sheet(image: NDArray[np.uint8], segmentations: Sequence[NDArray]) -> Tensor:
@@ -113,7 +113,7 @@ def batch(
         if random.random() < generated_share:
             crop = generated_sheet(random).float()
         else:
-            crop = warp(sheets[random.integers(len(sheets))], random)
+            crop = warp(sheets[int(random.integers(len(sheets)))], random)
         crops.append(torch.cat([recolour(crop[:-2], random), crop[-2:] / 255]))
     stacked = torch.stack(crops)
     return stacked[:, :3].contiguous(memory_format=torch.channels_last), stacked[:, 3:4], stacked[:, 4:]

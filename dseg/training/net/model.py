@@ -1,5 +1,7 @@
 """The contour network: a MobileNetV2 encoder cut at stride 16, and a narrow decoder."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -62,7 +64,7 @@ class Refinement(nn.Module):
     def __init__(self, detail: int, *widths: int) -> None:
         super().__init__()
         self.lateral = convolution(detail, widths[0], 1)
-        self.filters = nn.ModuleList(convolution(a, b, 3) for a, b in zip(widths, widths[1:], strict=False))
+        self.filters = nn.ModuleList(convolution(a, b, 3) for a, b in pairwise(widths))
         with torch.no_grad():
             self.lateral.weight *= 0.3
 
@@ -91,7 +93,6 @@ class ContourNetwork(nn.Module):
             self.context.weight *= 0.3
             self.middle.weight *= 0.3
             last = self.half_size.filters[-1]
-            assert isinstance(last, nn.Conv2d) and last.bias is not None
             last.weight *= 0.1
             last.bias -= 2.0
 

@@ -51,7 +51,7 @@ def with_description(model: onnx.ModelProto, description: str) -> bytes:
 def load_weights(network: ContourNetwork, data: bytes) -> None:
     graph = onnx.load_from_string(data).graph
     stored = {tensor.name: torch.tensor(numpy_helper.to_array(tensor)) for tensor in graph.initializer}
-    state = {}
+    state: dict[str, Tensor] = {}
     # Equal biases are stored once, so each is found through its convolution.
     for _, weight, bias in (node.input for node in graph.node if node.op_type == "Conv"):
         layer = weight.removeprefix("network.").removesuffix("weight")

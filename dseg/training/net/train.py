@@ -27,7 +27,7 @@ def train_net(
     rounds: int,
     checkpoint: Path,
 ) -> bytes:
-    """Return an ONNX model. It starts from `start` or the ImageNet backbone, and without `validation` keeps `start`'s tuning."""
+    """Return an ONNX model, trained from `start` or the backbone. Without `validation` it keeps `start`'s tuning."""
     torch.manual_seed(seed)
     torch.set_flush_denormal(True)
     network = ContourNetwork()

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+UV := .tools/bin/uv
+BIN := .venv/bin
+
+.PHONY: setup setup-train demo test lint bench lock
+
+setup: $(UV)
+	$(UV) sync --quiet --locked --inexact --python $(PYTHON) --extra all
+
+# pip, unlike uv, follows a machine's own settings for where PyTorch's CPU build is.
+setup-train: setup
+	.tools/bin/pip --python $(BIN)/python install --quiet torch==2.13.0 --editable '.[train]'
+
+demo: $(UV)
+	$(UV) sync --quiet --locked --inexact --python $(PYTHON) --no-dev
+	$(BIN)/python workflows/demo.py demo
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint
+	$(BIN)/pytest
+
+bench: setup
+	$(BIN)/python benchmarks/speed.py
+
+lock: $(UV)
+	$(UV) lock
+
+$(UV):
+	$(PYTHON) -m venv .tools
+	.tools/bin/pip install --quiet uv==0.14.0

@@ -1,0 +1,179 @@
+"""Real processes, killed and starved. Each case ends with a clean run's result or with a clear error."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+import tifffile
+from distributed import Client, WorkerPlugin
+from scenes import assert_same_result, photograph
+
+import dseg
+from dseg.tasks.clusters import local_cluster
+
+OPTIONS = {"method": "canny", "spectral": "reduced", "tile": 128, "window": 256}
+FLAGS = [f"--{name}={value}" for name, value in OPTIONS.items()]
+
+
+@pytest.fixture(scope="module")
+def image(tmp_path_factory):
+    path = tmp_path_factory.mktemp("failures") / "a.tif"
+    tifffile.imwrite(path, photograph(640, 768), tile=(128, 128))
+    return path
+
+
+@pytest.fixture(scope="module")
+def clean(image):
+    return dseg.segment(image, **OPTIONS | {"tile": 1024})
+
+
+def killer(stage, mark):
+    class Killer(WorkerPlugin):
+        def transition(self, key, start, finish, **_):
+            if finish == "executing" and stage in str(key):
+                try:
+                    mark.touch(exist_ok=False)
+                except FileExistsError:
+                    return
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    return Killer()
+
+
+@pytest.mark.parametrize("stage", ["cues", "shelve-block", "solve-group", "merge-group", "rise-through", "sink"])
+def test_a_worker_killed_in_any_stage(client, image, clean, tmp_path, stage):
+    client.wait_for_workers(2)
+    client.register_plugin(killer(stage, tmp_path / "killed"), name="killer")
+    assert_same_result(dseg.segment(image, out=tmp_path / "out.zarr", **OPTIONS), clean)
+    assert (tmp_path / "killed").exists()
+
+
+@pytest.mark.parametrize(
+    ("sent", "on_cluster"), [(signal.SIGKILL, True), (signal.SIGINT, True), (signal.SIGINT, False)]
+)
+def test_a_client_killed_or_interrupted_and_run_again(scheduler, image, clean, tmp_path, sent, on_cluster):
+    out = tmp_path / "out.zarr"
+    command = [
+        sys.executable,
+        "-m",
+        "dseg",
+        "segment",
+        image,
+        "-o",
+        out,
+        *FLAGS,
+        *["--scheduler", scheduler] * on_cluster,
+    ]
+    restore = lambda: signal.signal(signal.SIGINT, signal.default_int_handler)  # noqa: E731
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, preexec_fn=restore) as process:
+        while len(done := list(out.glob("run-*/scratch/*.cracks"))) < 3:
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.005)
+        process.send_signal(sent)
+        said = process.stderr.read()
+    if sent == signal.SIGINT:
+        assert (process.returncode, "Traceback" in said, "interrupted" in said) == (130, False, True), said
+    with pytest.raises(dseg.DsegError, match="unfinished"):
+        dseg.open(out)
+    kept = [file.parents[1] / "tree" / f"{file.stem}.leaves" for file in done]
+    written = [file.stat().st_mtime_ns for file in kept]
+    subprocess.run(command, check=True)
+    assert [file.stat().st_mtime_ns for file in kept] == written
+    assert_same_result(dseg.open(out), clean)
+
+
+def test_a_disk_that_takes_no_more(client, image, clean, tmp_path):
+    def allow(size):
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
+
+    client.wait_for_workers(2)
+    client.run(allow, 20_000)
+    try:
+        with pytest.raises(dseg.DsegError, match="storage failed: File too large"):
+            dseg.segment(image, out=tmp_path / "out.zarr", **OPTIONS)
+    finally:
+        client.run(allow, resource.RLIM_INFINITY)
+    with pytest.raises(dseg.DsegError, match="unfinished"):
+        dseg.open(tmp_path / "out.zarr")
+    assert_same_result(dseg.segment(image, out=tmp_path / "out.zarr", **OPTIONS), clean)
+    assert not list(tmp_path.rglob("*.partial*"))
+
+
+def test_a_worker_with_another_version_is_named(client, image):
+    def pretend(version):
+        sys.modules["dseg"].__version__ = version
+
+    client.wait_for_workers(2)
+    worker = next(iter(client.nthreads()))
+    client.run(lambda: __import__("dseg") and None)
+    client.run(pretend, "0.0.1", workers=[worker])
+    try:
+        with pytest.raises(dseg.DsegError, match=f"worker {worker} has dseg 0.0.1"):
+            dseg.segment(image, **OPTIONS)
+    finally:
+        client.run(pretend, dseg.__version__)
+
+
+def test_a_local_cluster_listens_on_loopback_only():
+    with local_cluster(1, dashboard=":0") as cluster, Client(cluster):
+        processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        hosts = [c.laddr.ip for p in processes for c in p.net_connections() if c.status == psutil.CONN_LISTEN]
+    assert len(hosts) >= 4
+    assert set(hosts) == {"127.0.0.1"}
+
+
+def test_tls_settings_reach_the_scheduler(cli, refused, image, clean, tmp_path):
+    from distributed import LocalCluster
+
+    quiet = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "processes": False}
+    with LocalCluster(n_workers=1, security=True, protocol="tls", **quiet) as cluster:
+        for name in ("tls_ca_file", "tls_client_key"):
+            (tmp_path / name).write_text(getattr(cluster.security, name))
+        command = "segment", image, "-o", tmp_path / "out.zarr", *FLAGS, "--scheduler", cluster.scheduler_address
+        assert "cannot be reached" in refused(1, *command)
+        cli(
+            *command,
+            "--tls-ca-file",
+            tmp_path / "tls_ca_file",
+            "--tls-cert",
+            tmp_path / "tls_ca_file",
+            "--tls-key",
+            tmp_path / "tls_client_key",
+        )
+    assert_same_result(dseg.open(tmp_path / "out.zarr"), clean)
+
+
+SMALL_JOB = """
+import numpy as np
+from dseg.regions.union_find import components
+from dseg.regions.watershed import label_pieces, link_pixels
+print(components(4, np.array([[0, 2]]))[1], label_pieces(link_pixels(np.eye(9, dtype="f4")))[1])
+"""
+
+
+def test_many_processes_start_on_a_cold_cache(tmp_path):
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    for count in (4, 1):
+        processes = [
+            subprocess.Popen([sys.executable, "-c", SMALL_JOB], env=environment, stdout=subprocess.PIPE)
+            for _ in range(count)
+        ]
+        assert [process.communicate()[0] for process in processes] == [b"3 2\n"] * count
+    assert list(tmp_path.rglob("*.nbc"))
+
+
+def test_kernels_run_where_no_cache_can_be_written(tmp_path):
+    # Root may write anywhere, so every folder that numba tries is made impossible instead.
+    package = tmp_path / "dseg"
+    shutil.copytree(Path(dseg.__file__).parent, package, ignore=lambda *_: ["__pycache__", "models"])
+    (package / "regions" / "__pycache__").touch()
+    environment = os.environ | dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "HOME"), os.devnull)
+    assert subprocess.check_output([sys.executable, "-c", SMALL_JOB], env=environment, cwd=tmp_path) == b"3 2\n"
+    assert not list(tmp_path.rglob("*.nbc"))
