@@ -148,13 +148,15 @@ class Request:
         if out is None:
             return Hierarchy(*self.fill(MemoryShelf(plan.grid), runner, None), source=self.source)
         location, files = Location.of(out), fingerprint(self.source.files)
+        touched = fingerprint(self.source.files, strict=True)
         run = (
             "run-"
-            + hashlib.sha256(repr((files, self.source.digest(), self.parameters(plan.grid))).encode()).hexdigest()[:16]
+            + hashlib.sha256(repr((touched, self.source.digest(), self.parameters(plan.grid))).encode()).hexdigest()[
+                :16
+            ]
         )
         with store.drafting(location, run, plan.grid, overwrite) as draft:
             if draft is not None:
-                runner.check_reaches(location)
                 _, attributes = self.fill(draft.shelf, runner, draft.shelf.location / "scratch")
                 if fingerprint(self.source.files) != files:
                     raise BadInputError(f"{self.source.first.name}: changed while it was being read; run again")

@@ -12,7 +12,7 @@ from pathlib import Path
 import psutil
 import pytest
 import tifffile
-from distributed import Client, WorkerPlugin
+from distributed import Client, LocalCluster, Security, WorkerPlugin
 from scenes import assert_same_result, photograph
 
 import dseg
@@ -121,6 +121,15 @@ def test_a_worker_with_another_version_is_named(client, image):
         client.run(pretend, dseg.__version__)
 
 
+def test_a_bad_tile_on_a_cluster_leaves_no_output(client, tmp_path):
+    strength = photograph(640, 768)[..., 0] / 255
+    strength[300, 300] = 9
+    with pytest.raises(ValueError, match="one is 9"):
+        dseg.from_contours(strength, tile=128, out=tmp_path / "out.zarr")
+    client.gather(client.map(time.sleep, [0.2] * 4, pure=False))
+    assert not any(tmp_path.iterdir())
+
+
 def test_a_local_cluster_listens_on_loopback_only():
     with local_cluster(1, dashboard=":0") as cluster, Client(cluster):
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
@@ -130,23 +139,18 @@ def test_a_local_cluster_listens_on_loopback_only():
 
 
 def test_tls_settings_reach_the_scheduler(cli, refused, image, clean, tmp_path):
-    from distributed import LocalCluster
-
-    quiet = {"dashboard_address": "127.0.0.1:0", "host": "127.0.0.1", "processes": False}
-    with LocalCluster(n_workers=1, security=True, protocol="tls", **quiet) as cluster:
-        for name in ("tls_ca_file", "tls_client_key"):
-            (tmp_path / name).write_text(getattr(cluster.security, name))
+    subprocess.run([Path(__file__).parents[1] / "deploy" / "make-certificates.sh", tmp_path / "tls"], check=True)
+    authority, cert, key = (str(tmp_path / "tls" / name) for name in ("ca.pem", "cert.pem", "key.pem"))
+    files = {
+        f"tls_{role}_{part}": file for role in ("scheduler", "worker") for part, file in (("cert", cert), ("key", key))
+    }
+    security = Security(tls_ca_file=authority, require_encryption=True, **files)
+    with LocalCluster(
+        n_workers=1, security=security, protocol="tls", host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
         command = "segment", image, "-o", tmp_path / "out.zarr", *FLAGS, "--scheduler", cluster.scheduler_address
         assert "cannot be reached" in refused(1, *command)
-        cli(
-            *command,
-            "--tls-ca-file",
-            tmp_path / "tls_ca_file",
-            "--tls-cert",
-            tmp_path / "tls_ca_file",
-            "--tls-key",
-            tmp_path / "tls_client_key",
-        )
+        cli(*command, "--tls-ca-file", authority, "--tls-cert", cert, "--tls-key", key)
     assert_same_result(dseg.open(tmp_path / "out.zarr"), clean)
 
 

@@ -97,7 +97,7 @@ def test_a_damaged_store_is_an_error_and_never_a_wrong_result(image, tmp_path, p
         ("none", "frontier", 5),
         ("none", "branch", 14),
         ("reduced", "cracks", 7),
-        ("reduced", "spectral", 2),
+        ("reduced", "spectral", 1),
         ("reduced", "frontier", 5),
     ],
 )

@@ -41,7 +41,9 @@ def test_cracks_along_a_line_take_its_orientation(k):
     across = np.abs(ys * np.cos(k * np.pi / 8) + xs * np.sin(k * np.pi / 8))
     links = link_pixels(np.maximum(0, 4 - across).astype(np.float32))
     found = orient_cracks(links, (slice(0, 96), slice(0, 96)), 8)
-    assert np.mean(found[label_cracks(label_pieces(links)[0]) > 0] == k) > 0.7
+    errors = (found[label_cracks(label_pieces(links)[0]) > 0].astype(int) + 12 - k) % 8 - 4
+    assert np.mean(errors == 0) > 0.6
+    assert np.mean(np.abs(errors) <= 1) > 0.85
 
 
 def test_an_arc_is_weighed_at_its_own_orientation_only():

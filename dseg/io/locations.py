@@ -156,15 +156,19 @@ class Location:
         return one.startswith(two) or two.startswith(one)
 
 
-def fingerprint(locations: Iterable[Location]) -> str:
-    """Digest the names, sizes and versions of files, and of all files under folders."""
+def fingerprint(locations: Iterable[Location], strict: bool = False) -> str:
+    """Digest the names, sizes and versions of files, and of all files under folders.
+
+    A strict digest also changes when a file's times are set back, and so when only its owner or links change.
+    """
     digest = hashlib.sha256()
+    keys = ("size", "mtime", "ETag", "etag", "Last-Modified") + ("created",) * strict
     for location in locations:
         filesystem, path = location.resolve()
         path = os.path.realpath(path) if location.local else path
         files = filesystem.find(path, detail=True) if location.is_folder() else {"": filesystem.info(path)}
         for name, info in sorted(files.items()):
-            version = [info.get(key) for key in ("size", "mtime", "ETag", "etag", "Last-Modified", "created")]
+            version = [info.get(key) for key in keys]
             digest.update(repr((str(location), name, version)).encode())
     return digest.hexdigest()
 
@@ -180,7 +184,8 @@ def patiently(location: Location, action: Callable[[], Result]) -> Result:
         try:
             return action()
         except FileNotFoundError:
-            raise DsegError(f"{location}: is missing; the result is damaged, or is being replaced") from None
+            causes = "it is damaged, is being replaced, or is on a disk that a worker lacks"
+            raise DsegError(f"{location}: is missing: {causes}") from None
         except MemoryError:
             raise
         except Exception as error:  # each storage library has its own exceptions

@@ -59,9 +59,10 @@ def remote_client(
         security = Security(tls_ca_file=ca_file, tls_client_cert=cert, tls_client_key=key, require_encryption=True)
         address = address if "://" in address else f"tls://{address}"
     try:
-        client = Client(address, security=security)
+        # A default client that fails to connect leaves Dask's configuration pointing at it.
+        client = Client(address, security=security, set_as_default=False)
     except (OSError, ValueError, RuntimeError, TypeError) as error:
         shown = Location(address if "://" in address else f"tcp://{address}")
         raise DsegError(f"scheduler {shown} cannot be reached: {error.__cause__ or error}") from None
-    with client:
+    with client, client.as_current():
         yield client

@@ -1,20 +1,21 @@
 """Run tasks: at once in this thread, or as a Dask graph on the active client or on local threads."""
 
 import sys
+import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
 import psutil
 
 import dseg
-from dseg.errors import DsegError
-from dseg.io.locations import Location
+from dseg.errors import BadInputError, DsegError
 from dseg.progress import progress_bar
 
 Advance = Callable[[int], object]
+UNKNOWN_MEMORY = 4e9  # assumed for a thread of workers that state no limit, or have not started
 
 
 class Runner:
@@ -43,9 +44,6 @@ class Runner:
         """Run tasks now, and return stand-ins for their results, which stay where they were made."""
         return list(tasks)
 
-    def check_reaches(self, location: Location) -> None:
-        """Refuse a place that exists here but not for every worker."""
-
     def compute(self, tasks: Sequence[Any], label: str | None = None) -> list[Any]:
         """Return the tasks' results, with a progress bar if there is a label."""
         return self.compute_rounds([tasks], len(tasks), label)
@@ -66,6 +64,18 @@ class Runner:
             yield from self.compute(batch)
 
 
+def name_of(function: Callable[..., Any]) -> str:
+    return str(getattr(getattr(function, "func", function), "__name__", "part")).replace("_", "-")
+
+
+def delayed_call(name: str, function: Callable[..., Any], inputs: Sequence[Any]) -> Any:
+    import dask
+
+    # Naming both the function and the call spares Dask from hashing and searching their arguments.
+    call = dask.delayed(function, name=f"{name}-{uuid.uuid4().hex}", traverse=False)
+    return call(*inputs, dask_key_name=f"{name}-{uuid.uuid4().hex}")
+
+
 class Threads(Runner):
     lazy = True
 
@@ -76,12 +86,7 @@ class Threads(Runner):
         return int(dask.config.get("num_workers", None) or dask.system.CPU_COUNT)
 
     def task(self, function: Callable[..., Any], *inputs: Any) -> Any:
-        import dask
-
-        name = getattr(getattr(function, "func", function), "__name__", "part").replace("_", "-")
-        # Naming both the function and the call spares Dask from hashing and searching their arguments.
-        call = dask.delayed(function, name=f"{name}-{uuid.uuid4().hex}", traverse=False)
-        return call(*inputs, dask_key_name=f"{name}-{uuid.uuid4().hex}")
+        return delayed_call(name_of(function), function, inputs)
 
     def run(self, tasks: Sequence[Any], counted: Sequence[Any], advance: Advance) -> list[Any]:
         from concurrent.futures import ThreadPoolExecutor
@@ -100,12 +105,22 @@ class Threads(Runner):
         return [dask.delayed(value, name=f"kept-{uuid.uuid4().hex}", traverse=False) for value in self.compute(tasks)]
 
 
-def version() -> str:
-    return dseg.__version__
+def of_version(version: str, function: Callable[..., Any], *inputs: Any) -> Any:
+    """Run a task, unless this worker has another dseg. Workers may join at any time, so each task checks."""
+    if dseg.__version__ != version:
+        from distributed import get_worker
+
+        has = f"worker {get_worker().address} has dseg {dseg.__version__}"
+        raise DsegError(f"{has}, but the client has {version}; install one version everywhere")
+    return function(*inputs)
 
 
 def nothing(value: Any) -> None:
     return None
+
+
+def running_keys(dask_worker: Any) -> list[Any]:
+    return list(dask_worker.active_keys)
 
 
 class Cluster(Threads):
@@ -113,22 +128,25 @@ class Cluster(Threads):
 
     def __init__(self, client: Any) -> None:
         self.client = client
-        client.wait_for_workers(1)
-        self.workers = client.scheduler_info(n_workers=-1)["workers"]
-        self.threads = max(1, sum(worker["nthreads"] for worker in self.workers.values()))
-        for address, found in client.run(version, on_error="return").items():
-            if found != version() and not isinstance(found, OSError):
-                has = f"dseg {found}" if isinstance(found, str) else "no working dseg"
-                raise DsegError(
-                    f"worker {address} has {has}, but this is dseg {version()}; install one version everywhere"
-                )
+
+    @cached_property
+    def workers(self) -> list[dict[str, Any]]:
+        """Return the workers there are now. An adaptive cluster has none until it has tasks, so this never waits."""
+        return list(self.client.scheduler_info(n_workers=-1)["workers"].values())
+
+    @cached_property
+    def threads(self) -> int:
+        return max(1, sum(worker["nthreads"] for worker in self.workers))
 
     @property
     def thread_memory(self) -> float:
-        limits = [
-            worker["memory_limit"] / worker["nthreads"] for worker in self.workers.values() if worker["memory_limit"]
-        ]
-        return min(limits, default=super().thread_memory)
+        return min(
+            (one["memory_limit"] / one["nthreads"] for one in self.workers if one["memory_limit"]),
+            default=UNKNOWN_MEMORY,
+        )
+
+    def task(self, function: Callable[..., Any], *inputs: Any) -> Any:
+        return delayed_call(name_of(function), partial(of_version, dseg.__version__, function), inputs)
 
     def run(self, tasks: Sequence[Any], counted: Sequence[Any], advance: Advance) -> list[Any]:
         import distributed
@@ -142,19 +160,22 @@ class Cluster(Threads):
                 advance(future in marks)
             return list(self.client.gather(futures[: len(tasks)]))
         except distributed.KilledWorker as error:
-            raise DsegError(
-                f"task {error.task} killed every worker that ran it; give them more memory, or use a smaller --tile"
-            ) from None
+            remedy = "give them more memory, or use a smaller --tile"
+            raise DsegError(f"task {error.task} killed every worker that ran it; {remedy}") from None
+        except ImportError as error:
+            raise DsegError(f"a worker cannot run dseg {dseg.__version__} ({error}); install it everywhere") from None
+        except BadInputError:
+            # The output is about to be removed, which a task that is still writing would undo.
+            self.client.cancel(futures)
+            keys = {task.key for task in counted}
+            while any(keys.intersection(found) for found in self.client.run(running_keys, on_error="ignore").values()):
+                time.sleep(0.1)
+            raise
         finally:
             self.client.cancel(futures)
 
     def keep(self, tasks: Sequence[Any]) -> list[Any]:
         return list(self.client.persist(list(tasks)))
-
-    def check_reaches(self, location: Location) -> None:
-        for address, found in self.client.run(location.exists, on_error="return").items():
-            if found is False:
-                raise DsegError(f"{location}: worker {address} cannot see it; use a shared disk or S3 storage")
 
 
 def choose_runner(parallel: bool = True) -> Runner:
@@ -168,7 +189,7 @@ def choose_runner(parallel: bool = True) -> Runner:
     if hasattr(distributed.worker.thread_state, "key"):
         return Runner()
     try:
-        client = distributed.default_client()
+        client = distributed.Client.current()
     except ValueError:
         return Threads()
     return Cluster(client)

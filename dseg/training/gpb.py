@@ -56,7 +56,7 @@ def grey_weights(cues: Sequence[Cues], colour: Parameters) -> dict[str, float]:
     alone, together = (
         np.mean([np.quantile(one.signal(w)[:, ::3, ::3], 0.98) for one in cues[:40]]) for w in (grey, colour)
     )
-    gain = float(together / max(alone, 1e-6))
+    gain = float(together) / max(float(alone), 1e-6)
     return {name: weight * (gain if name.startswith(GREY_CHANNELS) else 1) for name, weight in colour.items()}
 
 
