@@ -2,9 +2,12 @@
 
 import argparse
 import shutil
+from functools import partial
 from pathlib import Path
 
-from common import folder_bytes, mosaic, watch
+from common import folder_bytes, mosaic, seconds, watch
+
+import dseg
 
 EXPORTS = (
     "labels.tif",
@@ -35,6 +38,9 @@ def run(folder, name):
         count = ["--regions", side**2 // 1000] if "exports" in flags else []
         measured = watch("cut", work / "out.zarr", "-o", work / export, *count, *cluster)
         report(f"{export} {' '.join(map(str, count))}", side, measured)
+        if export.endswith(("tif", "parquet", "gpkg")) and count:
+            again = partial(dseg.open(work / "out.zarr").export, work / export, regions=count[1], overwrite=True)
+            report("the same from Python", side, dict.fromkeys(measured, 0) | {"seconds": seconds(again, repeats=2)})
 
 
 if __name__ == "__main__":

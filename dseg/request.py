@@ -32,7 +32,7 @@ from dseg.tasks import staging
 from dseg.tasks.build import Job, build
 from dseg.tasks.cues import CrackFinder, map_haloed
 from dseg.tasks.plan import Plan, Workload, check_fits
-from dseg.tasks.runner import Runner, choose_runner
+from dseg.tasks.runner import Runner, Threads, choose_runner
 from dseg.tasks.signal import SignalFinder
 from dseg.tasks.survey import survey
 
@@ -171,7 +171,9 @@ class Request:
         find = SignalFinder(self.finder(source, runner), self.tuning, Windows(source.shape, self.window), thin)
         if one_tile and not lazy:
             return np.moveaxis(find(whole, whole, source.read(whole)), 0, 2)
-        signal, _ = map_haloed(find, source, whole, plan.grid.tile, find.halo, ORIENTATIONS, np.float32)
+        signal, _ = map_haloed(
+            Threads().share(find), source, whole, plan.grid.tile, find.halo, ORIENTATIONS, np.float32
+        )
         if not isinstance(self.source.first.array, np.ndarray):
             return signal
         check_memory(2 * signal.nbytes, "the contour signal", "pass a Dask array to get it lazily")

@@ -1,9 +1,11 @@
+import pickle
 from functools import cache
 
 import dask.array as da
 import numpy as np
 import pytest
 import zarr
+from distributed import SchedulerPlugin
 from scenes import METHODS, assert_same_result, disc, photograph
 
 import dseg
@@ -31,6 +33,21 @@ def test_two_worker_cluster(client, method, tile, tmp_path):
     out = None if tile == 256 else tmp_path / "out.zarr"
     assert_same_result(dseg.segment(photograph(*SHAPE), method, tile=tile, out=out), whole(method))
     assert client.run(lambda: "dseg.tasks.build" in __import__("sys").modules) == dict.fromkeys(client.nthreads(), True)
+
+
+def test_tasks_do_not_each_carry_the_model(client):
+    def task_bytes(dask_scheduler):
+        return sum(len(pickle.dumps(task.run_spec)) for task in dask_scheduler.tasks.values())
+
+    class Sizes(SchedulerPlugin):
+        def update_graph(self, scheduler, **_):
+            scheduler.sizes = [*getattr(scheduler, "sizes", []), task_bytes(scheduler)]
+
+    client.register_plugin(Sizes(), name="sizes")
+    for spectral in ("none", "reduced"):
+        dseg.segment(photograph(64, 640)[..., 0], spectral=spectral, tile=32)
+    client.unregister_scheduler_plugin("sizes")
+    assert 2e6 < max(client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.sizes)) < 15e6
 
 
 def test_full_spectral_windows():

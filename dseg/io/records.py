@@ -1,11 +1,14 @@
-"""Records are named tuples of arrays, possibly nested. On disk each is a Zstandard-compressed .npz file."""
+"""Records are named tuples of arrays, possibly nested. On disk each is a compressed safetensors file.
 
-import io
+NumPy's own format is parsed with `ast`, which fails now and then when Python 3.11 runs it in two threads.
+"""
+
 from collections.abc import Iterator
 from typing import Any, TypeVar, cast
 
 import numpy as np
 from numcodecs import Zstd
+from safetensors.numpy import load, save
 
 Record = TypeVar("Record", bound=tuple)
 CODEC = Zstd(level=1, checksum=True)
@@ -17,9 +20,7 @@ def columns(record: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def encode(record: tuple) -> bytes:
-    buffer = io.BytesIO()
-    np.savez(buffer, **dict(columns(record)))
-    return bytes(CODEC.encode(buffer.getbuffer()))
+    return bytes(CODEC.encode(save({name: np.ascontiguousarray(array) for name, array in columns(record)})))
 
 
 def decode(data: bytes, kind: type[Record]) -> Record:
@@ -27,5 +28,5 @@ def decode(data: bytes, kind: type[Record]) -> Record:
         fields = [(prefix + name, part) for name, part in kind.__annotations__.items()]
         return kind(*(arrays[name] if name in arrays else build(part, f"{name}.") for name, part in fields))
 
-    with np.load(io.BytesIO(CODEC.decode(data))) as arrays:
-        return cast(Record, build(kind, ""))
+    arrays = load(bytes(CODEC.decode(data)))
+    return cast(Record, build(kind, ""))

@@ -74,12 +74,12 @@ def read_cracks(job: Job, source: Source, tile: Node) -> tuple[Cracks, Patch]:
     return job.finder(window, core, patch), patch.cut(core.within(window))
 
 
-def merge_from_source(job: Job, source: Source, shelf: Shelf, tile: Node) -> None:
+def merge_from_source(source: Source, job: Job, shelf: Shelf, tile: Node) -> None:
     cracks, patch = read_cracks(job, source, tile)
     shelve_merges(shelf, tile, cracks, *shelve_leaves(shelf, tile, cracks, patch.image))
 
 
-def merge_from_shelf(job: Job, inputs: Shelf, shelf: Shelf, tile: Node) -> None:
+def merge_from_shelf(inputs: Shelf, job: Job, shelf: Shelf, tile: Node) -> None:
     cracks = inputs.get("cracks", tile, Raster).values
     if job.spectral is not None:
         from dseg.regions.spectral.solve import Share, blend
@@ -89,7 +89,7 @@ def merge_from_shelf(job: Job, inputs: Shelf, shelf: Shelf, tile: Node) -> None:
     shelve_merges(shelf, tile, cracks, label_pieces(cracks[0])[0], inputs.get("leaves", tile, Leaves))
 
 
-def merge_group(job: Job, merge_tile: Any, node: Node, *children: Shelf) -> Shelf:
+def merge_group(merge_tile: Any, node: Node, job: Job, *children: Shelf) -> Shelf:
     """Finish a group, and whatever under it is not finished yet."""
     shelf = job.shelf.joined(children)
 
@@ -97,7 +97,7 @@ def merge_group(job: Job, merge_tile: Any, node: Node, *children: Shelf) -> Shel
         if shelf.has("frontier", node):
             return
         if node.level == 0:
-            merge_tile(shelf, node)
+            merge_tile(job, shelf, node)
             return
         below = job.grid.children(node)
         for child in below:
@@ -114,13 +114,13 @@ def merge_group(job: Job, merge_tile: Any, node: Node, *children: Shelf) -> Shel
 
 def merge_tree(job: Job, runner: Runner, tile_merger: Any, label: str) -> Shelf:
     """Run the merge as a tree of tasks. `tile_merger(group)` gives the function that starts its tiles."""
-    level, tasks = task_level(job.grid, runner), []
+    level, shared, tasks = task_level(job.grid, runner), runner.share(job), []
 
     def task(node: Node) -> Any:
         if node.level == level:
-            tasks.append(runner.task(partial(merge_group, job, tile_merger(node), node)))
+            tasks.append(runner.task(partial(merge_group, tile_merger(node), node), shared))
             return tasks[-1]
-        return runner.task(partial(merge_group, job, None, node), *map(task, job.grid.children(node)))
+        return runner.task(partial(merge_group, None, node), shared, *map(task, job.grid.children(node)))
 
     shelf: Shelf = runner.finish(task(job.grid.root), tasks, label)
     return shelf
@@ -133,7 +133,7 @@ def shelve_cracks(job: Job, tile: Node, cracks: Cracks, patch: Patch) -> Shelf:
     return shelf
 
 
-def shelve_block(job: Job, meanings: Any, tile: Node, cracks: NDArray, *layers: NDArray) -> Shelf:
+def shelve_block(meanings: Any, tile: Node, job: Job, cracks: NDArray, *layers: NDArray) -> Shelf:
     return shelve_cracks(job, tile, np.ascontiguousarray(np.moveaxis(cracks, 2, 0)), interpret(meanings, *layers))
 
 
@@ -145,14 +145,15 @@ def cue_tasks(job: Job, source: Source, runner: Runner) -> Iterator[list[Any]]:
         yield [shelve_cracks(job, tile, *read_cracks(job, source, tile)) for tile in tiles]
         return
     blocks = Grid(grid.shape, grid.tile * max(BLOCK_TILES, math.isqrt(8 * runner.threads)))
+    shared, finder = runner.share(job), runner.share(job.finder)
     for box in map(blocks.box, blocks.nodes()):
         tiles_in = grid.tiles_in(box)
         wanted = [not job.shelf.has("cracks", tile) for tile in tiles_in]
         if any(wanted):
-            cracks, layers = map_haloed(job.finder, source, box, grid.tile, job.finder.halo, 3, np.uint16)
+            cracks, layers = map_haloed(finder, source, box, grid.tile, job.finder.halo, 3, np.uint16)
             chunks = zip(*(array.to_delayed(optimize_graph=False).ravel() for array in (cracks, *layers)), strict=True)
             yield [
-                runner.task(partial(shelve_block, job, source.meanings, tile), *inputs)
+                runner.task(partial(shelve_block, source.meanings, tile), shared, *inputs)
                 for tile, inputs, unfinished in zip(tiles_in, chunks, wanted, strict=True)
                 if unfinished
             ]
@@ -167,7 +168,7 @@ def window_reach(job: Job, tile: Node) -> Box | None:
     return hull(window.box for window in windows) if windows else None
 
 
-def solve_group(job: Job, inputs: Shelf, group: Node) -> Shelf:
+def solve_group(inputs: Shelf, group: Node, job: Job) -> Shelf:
     """Gather and solve the windows that start in each of a group's tiles."""
     from dseg.regions.spectral.solve import solve_windows
 
@@ -183,11 +184,11 @@ def solve_group(job: Job, inputs: Shelf, group: Node) -> Shelf:
 
 
 def solve_spectral(job: Job, runner: Runner, shelf: Shelf) -> Shelf:
-    grid, tasks = job.grid, []
+    grid, shared, tasks = job.grid, runner.share(job), []
     for group in grid.nodes(task_level(grid, runner)):
         if boxes := [box for tile in tiles_under(grid, group) if (box := window_reach(job, tile))]:
             inputs = shelf.only(("cracks", tile) for tile in grid.tiles_in(hull(boxes)))
-            tasks.append(runner.task(partial(solve_group, job, inputs, group)))
+            tasks.append(runner.task(partial(solve_group, inputs, group), shared))
     return shelf.joined(runner.compute(tasks, "eigenvectors"))
 
 
@@ -196,7 +197,7 @@ def build(job: Job, source: Source, runner: Runner) -> Shelf:
     if job.spectral is None and not source.lazy:
 
         def from_source(group: Node) -> Any:
-            return partial(merge_from_source, job, source.excerpt(grid.box(group).grown(job.finder.halo, grid.shape)))
+            return partial(merge_from_source, source.excerpt(grid.box(group).grown(job.finder.halo, grid.shape)))
 
         shelf = merge_tree(job, runner, from_source, "tiles")
     else:
@@ -207,7 +208,7 @@ def build(job: Job, source: Source, runner: Runner) -> Shelf:
             tiles = tiles_under(grid, group)
             keys = [(name, tile) for tile in tiles for name in ("cracks", "leaves")]
             keys += [("spectral", start) for tile in tiles for start in job.window_tiles(tile)]
-            return partial(merge_from_shelf, job, staged.only(keys))
+            return partial(merge_from_shelf, staged.only(keys))
 
         shelf = staged.joined([merge_tree(job, runner, from_shelf, "merging")])
     return (

@@ -68,11 +68,11 @@ def block_edges(start: int, stop: int, inner_start: int, tile: int, depth: int) 
 
 
 def on_block(
-    function: Callable[[Box, Box, Patch], NDArray],
     meanings: Any,
     edges: Any,
     depth: int,
     *blocks: NDArray,
+    function: Callable[[Box, Box, Patch], NDArray],
     block_id: Any = None,
 ) -> NDArray:
     (top, bottom), (left, right) = (axis[index : index + 2] for axis, index in zip(edges, block_id, strict=False))
@@ -84,7 +84,7 @@ def on_block(
 
 
 def map_haloed(
-    function: Callable[[Box, Box, Patch], NDArray],
+    function: Any,
     source: Source,
     box: Box,
     tile: int,
@@ -92,7 +92,7 @@ def map_haloed(
     planes: int,
     dtype: type,
 ) -> tuple[Any, list[Any]]:
-    """Map (window, core, patch) -> (plane, y, x) over the tiles of a box, under `map_overlap`.
+    """Map a shared (window, core, patch) -> (plane, y, x) over the tiles of a box, under `map_overlap`.
 
     Returns the lazy (y, x, plane) result and the lazy layers, all cut to the box and chunked by tile.
     """
@@ -107,8 +107,9 @@ def map_haloed(
     chunks = tuple(tuple(stop - start for start, stop in pairwise(axis)) for axis in edges)
     layers = [lazy_layer(layer, outer, chunks) for layer in source.layers.values()]
     mapped = dask.array.map_overlap(
-        partial(on_block, function, source.meanings, edges, depth),
+        partial(on_block, source.meanings, edges, depth),
         *layers,
+        function=function,
         depth={axis: depth if len(sizes) > 1 else 0 for axis, sizes in enumerate(chunks)},
         boundary="none",
         trim=False,

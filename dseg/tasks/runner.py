@@ -36,6 +36,10 @@ class Runner:
         """Call `function` on the results of other tasks. Bind constants to it with `functools.partial`."""
         return function(*inputs)
 
+    def share(self, value: Any) -> Any:
+        """Return a stand-in for a large constant, so that many tasks can take it without each carrying a copy."""
+        return value
+
     def run(self, tasks: Sequence[Any], counted: Sequence[Any], advance: Advance) -> list[Any]:
         """Return the tasks' results, advancing whenever one of `counted` ends."""
         return list(tasks)
@@ -99,10 +103,13 @@ class Threads(Runner):
         with ThreadPoolExecutor(self.threads) as pool:
             return list(dask.compute(*tasks, scheduler="threads", pool=pool, callbacks=callbacks))
 
-    def keep(self, tasks: Sequence[Any]) -> list[Any]:
+    def share(self, value: Any) -> Any:
         import dask
 
-        return [dask.delayed(value, name=f"kept-{uuid.uuid4().hex}", traverse=False) for value in self.compute(tasks)]
+        return dask.delayed(value, name=f"shared-{uuid.uuid4().hex}", traverse=False)
+
+    def keep(self, tasks: Sequence[Any]) -> list[Any]:
+        return list(map(self.share, self.compute(tasks)))
 
 
 def of_version(version: str, function: Callable[..., Any], *inputs: Any) -> Any:

@@ -1,0 +1,32 @@
+"""What each level of the merge tree takes on a mosaic: the basis of the sizing table."""
+
+import sys
+import tempfile
+import time
+import tracemalloc
+from pathlib import Path
+from unittest import mock
+
+from common import mosaic
+
+import dseg
+from dseg.io.records import encode
+from dseg.regions.tree import Frontier, grow
+
+if __name__ == "__main__":
+    folder, side = Path(sys.argv[1]), int(sys.argv[2])
+    with tempfile.TemporaryDirectory(dir=folder) as work, mock.patch("dseg.io.store.Draft.tidy"):
+        shelf = dseg.segment(
+            mosaic(folder / f"mosaic-{side}-0.0.zarr", side), tile=side // 8, out=f"{work}/out.zarr"
+        ).shelf
+        print("| Group side | Sent up, MB | Seconds | Peak, MB | Peak bytes a pixel |\n|---|---|---|---|---|")
+        for level in range(1, shelf.grid.root.level + 1):
+            group = next(shelf.grid.nodes(level))
+            tracemalloc.start()
+            children = [shelf.get("frontier", child, Frontier) for child in shelf.grid.children(group)]
+            start = time.perf_counter()
+            grow(children)
+            seconds, peak = time.perf_counter() - start, tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            sent, width = sum(len(encode(child)) for child in children), shelf.grid.tile << level
+            print(f"| {width} | {sent / 1e6:.1f} | {seconds:.2f} | {peak / 1e6:.0f} | {peak / width**2:.2f} |")
