@@ -1,0 +1,40 @@
+"""Edge prototypes: clusters of the boundary patches that people drew."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+from sklearn.cluster import MiniBatchKMeans
+
+from dseg.detectors.dcseg.features import PATCH_RADIUS
+from dseg.detectors.filters import blur, mirrored, padded_to, pooled
+
+PROTOTYPES = 150
+# Radius, pooling width and number of points of each ring of the descriptor; all lie inside the patch.
+RINGS = ((0, 1.5, 1), (5, 2.0, 8), (11, 2.5, 8))
+
+
+def describe_patches(boundary: NDArray[np.bool_], ys: NDArray, xs: NDArray) -> NDArray[np.float32]:
+    """Describe patches by their line directions, pooled on rings so that small shifts change little."""
+    down, across = np.gradient(blur(mirrored(boundary, PATCH_RADIUS).astype(np.float32), 1.0))
+    directions = np.abs([down, across, (down + across) * 0.707, (down - across) * 0.707])
+    halved = pooled(padded_to(np.maximum(directions - directions.mean(axis=0), 0), 2), 2, np.float32)
+    parts = []
+    for radius, sigma, count in RINGS:
+        spread = np.stack([blur(plane, sigma / 2) for plane in halved]) * sigma
+        for angle in 2 * np.pi * np.arange(count) / count:
+            rows, columns = (
+                np.rint(c + PATCH_RADIUS + radius * f(angle)).astype(int) // 2 for c, f in ((ys, np.sin), (xs, np.cos))
+            )
+            parts.append(spread[:, rows, columns])
+    return np.concatenate(parts).T.astype(np.float32)
+
+
+def far_from(boundary: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Mark the pixels that count as background: those that do not touch a boundary."""
+    return np.asarray(~ndimage.maximum_filter(boundary, 3))
+
+
+def cluster(descriptors: NDArray[np.float32], seed: int) -> NDArray[np.int32]:
+    """Return each patch's prototype."""
+    means = MiniBatchKMeans(min(PROTOTYPES, len(descriptors)), batch_size=4096, n_init=1, random_state=seed)
+    return np.asarray(means.fit_predict(descriptors), np.int32)

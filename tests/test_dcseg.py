@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from scenes import disc, photograph
+from scipy import ndimage
+
+import dseg
+from dseg.detectors.dcseg import features, forest
+from dseg.methods import shipped_model, shipped_path
+from dseg.training.dcseg import prototypes, samples, train
+from dseg.training.examples import Example
+from dseg.truth import Truth
+
+PIXELS = np.ascontiguousarray(np.moveaxis(photograph(120, 150), 2, 0))
+
+
+def test_there_are_the_papers_17654_features():
+    places = features.feature_places()
+    assert len(places) == len(np.unique(places, axis=0)) == features.FEATURES == 17_654
+    assert (places[..., 1:].min(), places[..., 1:].max()) == (0, 30)
+
+
+def test_channels_follow_the_gradient():
+    planes = features.channel_planes(np.repeat(255 * (np.arange(60) >= 30), 50).reshape(1, 60, 50).astype(np.uint8))
+    magnitude, level, falling, upright, rising = planes[3:8, 15 + 30, 40]
+    assert magnitude == level > 100
+    assert falling == upright == rising == 0
+    assert not planes[3:8, 15 + 10].any()
+    assert not planes[-1].any()
+
+
+def test_the_compiled_forest_agrees_with_the_trained_one():
+    labels = ndimage.label(ndimage.gaussian_filter(PIXELS[0], 2) > 120)[0].astype(np.int32)
+    pool = samples.gather_pool([Example(PIXELS, Truth([labels]))], 0)
+    fitted = [train.fit_tree(pool, train.Growth(3, 20, 2, 1, 0), number) for number in range(3)]
+    plain = train.joined([train.plain_tree(tree, chosen, pool.gradients) for tree, chosen in fitted]).checked()
+    patches, posterior = np.flatnonzero(pool.image == 0)[::7], 0
+    for tree, chosen in fitted:
+        assert tree.get_n_leaves() > 100
+        posterior += tree.predict_proba(pool.features(patches, chosen)) / 3
+    expected = np.column_stack([1 - posterior[:, -1], posterior @ pool.gradients[tree.classes_]])
+    found = forest.predict(pool.planes[0], plain, plain.roots, pool.corner[patches])
+    np.testing.assert_allclose(found, expected, atol=0.5 / 255 + 1e-6)
+
+
+def test_descriptors_forgive_a_shift_but_not_a_turn():
+    line, centre = np.zeros((61, 61), bool), np.array([30])
+    line[30] = True
+    own, shifted, turned = (prototypes.describe_patches(b, centre, centre) for b in (line, np.roll(line, 1, 0), line.T))
+    assert np.linalg.norm(own - shifted) < 0.3 * np.linalg.norm(own - turned)
+
+
+def test_the_signal_is_oriented():
+    signal = dseg.contours(200 * disc((150, 150), 75, 75, 50).astype(np.uint8), "dcseg")
+    assert [signal[y, x].argmax() for y, x in ((25, 75), (39, 39), (75, 25), (39, 110))] == [0, 2, 4, 6]
+
+
+def test_the_shipped_forest_is_small_plain_arrays():
+    assert shipped_path("dcseg").stat().st_size < 15_000_000
+    assert all(array.dtype.kind in "ui" for array in np.load(shipped_path("dcseg"), allow_pickle=False).values())
+
+
+@pytest.mark.parametrize("value", [0, 2**31])
+def test_a_forest_that_loops_or_points_outside_itself_is_refused(value):
+    trees = shipped_model("dcseg").detector.forest
+    with pytest.raises(ValueError, match="malformed"):
+        trees._replace(children=np.full_like(trees.children, value)).checked()
