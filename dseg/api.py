@@ -79,7 +79,7 @@ def segment(
     ----------
     source : path, URL or array
         An image file, or a NumPy, Dask, xarray or Zarr array of shape (y, x) or (y, x, band).
-    method : {"net", "gpb", "dcseg", "canny"}, optional
+    method : {"net", "gpb", "canny"}, optional
         The contour detector: the model's, or else "net".
     spectral : {"none", "reduced", "full"}, optional
         The globalisation of Arbeláez et al. (2011), on basins or on pixels. Each method has a default.

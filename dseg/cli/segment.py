@@ -27,7 +27,7 @@ def window(text: str) -> int | str:
 
 def add_method_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("method")
-    group.add_argument("--method", metavar="M", help="net (the default), gpb, dcseg or canny")
+    group.add_argument("--method", metavar="M", help="net (the default), gpb or canny")
     group.add_argument("--spectral", metavar="S", help="none, reduced or full; each method has a default")
     group.add_argument("--model", metavar="FILE", help="a model that dseg train wrote")
     group.add_argument(

@@ -1,1 +1,0 @@
-"""Training of DC-Seg: prototypes, their gradients, and the forest."""
