@@ -88,10 +88,10 @@ def watch(*arguments, folder=None):
     with subprocess.Popen([sys.executable, "-m", "dseg", *map(str, arguments), "--quiet"]) as command:
         client, polls = psutil.Process(command.pid), 0
         while command.poll() is None:
-            if polls % 10 == 0:
+            if polls % 25 == 0:
                 for role, process in [("client", client), *(("worker", child) for child in children(client))]:
                     peaks[role] = max(peaks[role], high_water(process.pid))
-            if folder and polls % 400 == 0:
+            if folder and polls % 750 == 0:
                 peaks["disk"] = max(peaks["disk"], folder_bytes(folder))
             polls += 1
             time.sleep(0.02)

@@ -82,7 +82,7 @@ def test_the_signal_lies_on_edges_and_is_zero_where_the_image_is_flat(method):
     assert not signal[disc(shape, 75, 80, 30) | ~disc(shape, 75, 80, 50)].any()
     thin = dseg.contours(painted(disc(shape, 75, 80, 40)), method, thin=True).max(axis=2) > 0.3 * signal.max()
     assert 200 < thin.sum() < 400
-    assert not thin[disc(shape, 75, 80, 37) | ~disc(shape, 75, 80, 43)].any()
+    assert thin[disc(shape, 75, 80, 42) ^ disc(shape, 75, 80, 38)].sum() > 0.95 * thin.sum()
 
 
 @pytest.mark.parametrize("method", ["gpb", "canny"])

@@ -142,7 +142,9 @@ def test_tls_settings_reach_the_scheduler(cli, refused, image, clean, tmp_path):
     subprocess.run([Path(__file__).parents[1] / "deploy" / "make-certificates.sh", tmp_path / "tls"], check=True)
     authority, cert, key = (str(tmp_path / "tls" / name) for name in ("ca.pem", "cert.pem", "key.pem"))
     files = {
-        f"tls_{role}_{part}": file for role in ("scheduler", "worker") for part, file in (("cert", cert), ("key", key))
+        f"tls_{role}_{part}": file
+        for role in ("scheduler", "worker", "client")
+        for part, file in (("cert", cert), ("key", key))
     }
     security = Security(tls_ca_file=authority, require_encryption=True, **files)
     with LocalCluster(

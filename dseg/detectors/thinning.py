@@ -22,7 +22,8 @@ def thin_contours(signal: Signal) -> Signal:
     slant = -twist / np.maximum(half + np.sqrt(half * half + twist * twist), np.float32(1e-20))
     framed = mirrored(strength, 1)
     peaks = np.where(down < across, is_peak(framed, slant), is_peak(framed.T, slant.T).T)
-    return signal * peaks
+    # At a ridge's foot the surface is hollow, and that direction runs along the ridge instead.
+    return signal * (peaks & (down + across < 0))
 
 
 def is_peak(framed: NDArray[np.float32], slant: NDArray[np.float32]) -> NDArray[np.bool_]:

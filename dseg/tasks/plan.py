@@ -18,7 +18,7 @@ SMALLEST_TILE = 256
 LIBRARIES = 350e6
 # Peak bytes for each pixel of a haloed tile, beside the source's own; `benchmarks/memory.py` measures them.
 # The network's is a quarter higher, since its allocator grows over tiles of different shapes.
-DETECTOR_BYTES = {"net": 320, "gpb": 200, "dcseg": 170, "canny": 60, "contours": 70}
+DETECTOR_BYTES = {"net": 320, "gpb": 200, "canny": 60, "contours": 70}
 WINDOW_BYTES = {"none": 0, "reduced": 120, "full": 3600}
 # Bytes for each pixel of the image, for photographs.
 RESULT_BYTES, SCRATCH_BYTES, SPECTRAL_SCRATCH_BYTES, HELD_RESULT_BYTES = 1.0, 0.3, 5.0, 9.0
