@@ -119,9 +119,9 @@ def test_a_job_that_cannot_fit_is_refused_with_what_to_change(refused, tmp_path,
     assert "use --tile" in refused(1, *command, "--tile", 100_000)
     with pytest.raises(dseg.DsegError, match=r"out=|more memory"):
         dseg.segment(vast)
-    vast.resize((30_000, 30_000))
+    zarr.create_array(tmp_path / "large.zarr", shape=(30_000, 30_000), chunks=(1024, 1024), dtype="u1")
     monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 1e8}))
-    assert "of disk" in refused(1, *command)
+    assert "of disk" in refused(1, "segment", tmp_path / "large.zarr", "-o", tmp_path / "out.zarr")
 
 
 def test_help_loads_no_heavy_library():

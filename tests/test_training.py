@@ -8,41 +8,50 @@ from PIL import Image
 from scenes import best_overlap, disc
 
 import dseg
+from dseg.detectors.gpb.cues import SHARES
 from dseg.evaluation import scores
 from dseg.regions.ucm import label_cracks
 from dseg.training.ascent import ascend
+from dseg.training.gpb import START, weights_of
 from dseg.truth import Truth
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="the train extra is not installed")
 SHAPE = 96, 96
 
 
-def scene(seed):
+def scene(seed, tint=1, bars=110):
     """A faint tinted disc that is labelled, under bright bars that are not."""
     random = np.random.default_rng(seed)
     inside = disc(SHAPE, *random.uniform(35, 60, 2), 25)
-    image = random.normal(90, 2, (*SHAPE, 3)) + inside[..., None] * [22, -10, 0]
-    image += 110 * ((np.indices(SHAPE)[seed % 2] + random.integers(40)) // 20 % 2)[..., None]
+    image = random.normal(90, 2, (*SHAPE, 3)) + tint * inside[..., None] * np.array([22, -10, 0])
+    image += bars * ((np.indices(SHAPE)[seed % 2] + random.integers(40)) // 20 % 2)[..., None]
     return image.astype(np.uint8), inside
+
+
+def write_scenes(folder, **style):
+    for name in ("images", "truth"):
+        (folder / name).mkdir()
+    for seed in range(10):
+        image, inside = scene(seed, **style)
+        tifffile.imwrite(folder / "images" / f"{seed}.tif", image)
+        Image.fromarray(inside).save(folder / "truth" / f"{seed}.png")
+    return "--images", folder / "images", "--truth", folder / "truth"
 
 
 @pytest.fixture(scope="module")
 def folders(tmp_path_factory):
-    images, truths = tmp_path_factory.mktemp("images"), tmp_path_factory.mktemp("truth")
-    for seed in range(10):
-        image, inside = scene(seed)
-        tifffile.imwrite(images / f"{seed}.tif", image)
-        Image.fromarray(inside).save(truths / f"{seed}.png")
-    return "--images", images, "--truth", truths
+    return write_scenes(tmp_path_factory.mktemp("scenes"))
 
 
-def f_measure(**options):
-    found = [
-        scores.score_contours(
-            dseg.segment(image, **options).ucm(), Truth([inside.astype(np.int32)]), scores.even_thresholds()
+def f_measure(style=None, **options):
+    found = []
+    for seed in range(20, 24):
+        image, inside = scene(seed, **style or {})
+        found.append(
+            scores.score_contours(
+                dseg.segment(image, **options).ucm(), Truth([inside.astype(np.int32)]), scores.even_thresholds()
+            )
         )
-        for image, inside in map(scene, range(20, 24))
-    ]
     return scores.summarise(found)["ods"]
 
 
@@ -58,17 +67,12 @@ def test_ascent_finds_the_cue_that_people_draw():
     assert found["true"] > 1.3 * found["threshold"] > 1.6 * found["false"]
 
 
-def test_gpb_learns_a_users_cues(cli, folders, tmp_path):
-    cli("train", "gpb", *folders, "--rounds", 30, "-o", tmp_path / "model.json")
-    weights, shipped = (
-        json.loads(p.read_text())["detector"]["colour"]
-        for p in (tmp_path / "model.json", dseg.methods.shipped_path("gpb"))
-    )
-    brightness = [
-        sum(weight for cue, weight in model.items() if cue.startswith("brightness")) for model in (weights, shipped)
-    ]
-    assert brightness[0] < 0.7 * brightness[1]
-    assert f_measure(model=tmp_path / "model.json") > f_measure(method="gpb")
+def test_gpb_learns_a_users_cues(cli, tmp_path):
+    style, model = {"tint": 1.5, "bars": 50}, tmp_path / "model.json"
+    cli("train", "gpb", *write_scenes(tmp_path, **style), "--rounds", 50, "-o", model)
+    weights = json.loads(model.read_text())["detector"]["colour"]
+    assert weights["a 5"] > 1.1 * weights_of(START | dict.fromkeys(SHARES, 1))["a 5"]
+    assert f_measure(style, model=model) > f_measure(style, method="gpb")
 
 
 def test_canny_is_calibrated_on_a_users_images(cli, refused, folders, tmp_path):

@@ -23,7 +23,7 @@ WINDOW_BYTES = {"none": 0, "reduced": 120, "full": 3600}
 # Bytes for each pixel of the image, for photographs.
 RESULT_BYTES, SCRATCH_BYTES, SPECTRAL_SCRATCH_BYTES, HELD_RESULT_BYTES = 1.0, 0.3, 5.0, 9.0
 # The last merge holds the regions left open along the seams of its four groups.
-SEAM_BYTES = 6000
+SEAM_BYTES = 3000
 USABLE_MEMORY = 0.7  # Dask pauses a worker at 80% of its limit
 
 
