@@ -29,7 +29,6 @@ def run(options: argparse.Namespace) -> None:
         "method",
         "model",
         "spectral",
-        "scale",
         "tile",
         "threshold",
         "regions",

@@ -21,8 +21,8 @@ from filelock import FileLock, Timeout
 
 from dseg.errors import BadInputError, DsegError
 from dseg.grid import Grid
-from dseg.io.locations import Location
-from dseg.io.shelf import UNWRITTEN, StoredShelf, leaf_chunks, patiently
+from dseg.io.locations import Location, patiently
+from dseg.io.shelf import UNWRITTEN, StoredShelf, leaf_chunks
 
 FORMAT = 1
 RUN_NAME = re.compile(r"run-[0-9a-f]{16}")

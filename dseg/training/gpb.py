@@ -70,7 +70,7 @@ def train_gpb(training: Sequence[Example], validation: Sequence[Example], rounds
 
     start = START | {"surround": 1.0, "parallel": 0.12, "turn": 0.1}
     start |= tuning.first_guess([one.cracks(start) for one in cues[:20]], truths)
-    found = ascend(heights_of, truths, start, rounds, tuning.CAUTION | dict.fromkeys(SHARES, 1.0))
+    found = ascend(heights_of, truths, start, rounds, tuning.CAUTION)
     colour = weights_of(found)
     grey = grey_weights(cues, colour)
     tunings = tuning.tune(LocalCues(colour, grey), validation, rounds, tuning.spectral_of(found))
