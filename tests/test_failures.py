@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import dask
 import psutil
 import pytest
 import tifffile
@@ -128,6 +129,15 @@ def test_a_bad_tile_on_a_cluster_leaves_no_output(client, tmp_path):
         dseg.from_contours(strength, tile=128, out=tmp_path / "out.zarr")
     client.gather(client.map(time.sleep, [0.2] * 4, pure=False))
     assert not any(tmp_path.iterdir())
+
+
+def test_a_local_cluster_keeps_a_worker_that_is_slow_to_restart():
+    hasty = dask.config.set({"distributed.deploy.lost-worker-timeout": "10ms"})
+    with hasty, local_cluster(1) as cluster, Client(cluster) as client:
+        first = client.submit(os.getpid, pure=False).result()
+        os.kill(first, signal.SIGKILL)
+        assert client.submit(os.getpid, pure=False).result(timeout=60) != first
+        assert len(cluster.workers) == 1
 
 
 def test_a_local_cluster_listens_on_loopback_only():

@@ -20,6 +20,8 @@ WORKER_SETTINGS = {
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 28,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 25,
     "distributed.worker.profile.enabled": False,
+    # This long after a worker dies, Dask drops it for good if it is away, even because it died once more.
+    "distributed.deploy.lost-worker-timeout": "365d",
 }
 
 
