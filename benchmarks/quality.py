@@ -1,4 +1,4 @@
-"""BSDS500 figures. Each variant is METHOD[,SPECTRAL][,grey][,thin], or a model file in place of METHOD."""
+"""BSDS500 figures. Each variant is a method or a model file, with [,SPECTRAL][,grey][,thin][,enlarged][,scale=1+2]."""
 
 import argparse
 from pathlib import Path
@@ -12,8 +12,20 @@ from dseg.evaluation import scores
 from dseg.io.locations import Location
 from dseg.io.truth_files import read_truth
 from dseg.regions.spectral.settings import MODES
+from dseg.regions.ucm import doubled_layout
 
 COLUMNS = ("ods", "ois", "ap", "cover", "cover_ois", "pri", "vi")
+
+
+def at_quarter_size(hierarchy):
+    """Return the ucm2 of every fourth pixel, to be judged by the original truth."""
+    ucm2 = hierarchy.ucm2()
+    across, down = ucm2[5::8, 2::2], ucm2[2::2, 5::8].T
+    cracks = np.zeros((2, len(across), len(down)), np.float32)
+    cracks[0, :, :-1], cracks[1].T[:, :-1] = (
+        one[:, 2:-2].reshape(len(one), -1, 4).max(axis=2) for one in (across, down)
+    )
+    return doubled_layout(cracks)
 
 
 def score(file, method, *flags):
@@ -21,6 +33,10 @@ def score(file, method, *flags):
     options = {"model": method} if Path(method).suffix else {"method": method}
     options["spectral"] = next((flag for flag in flags if flag in MODES), None)
     truth, thresholds = read_truth(Location.of(bsds_truth(file))), scores.even_thresholds()
+    options["scale"] = next(([*map(float, flag[6:].split("+"))] for flag in flags if flag.startswith("scale=")), None)
+    if "enlarged" in flags:
+        image = np.asarray(Image.fromarray(image).resize((4 * image.shape[1], 4 * image.shape[0]), Image.BICUBIC))
+        return scores.score_ucm(at_quarter_size(dseg.segment(image, **options)), truth, thresholds)
     if "thin" in flags:
         return scores.score_contours(dseg.contours(image, thin=True, **options).max(axis=2), truth, thresholds)
     return scores.score_ucm(dseg.segment(image, **options).ucm2(), truth, thresholds)

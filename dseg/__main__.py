@@ -1,6 +1,4 @@
-import sys
-
-from dseg.cli.main import main
+from dseg.cli.main import command
 
 if __name__ == "__main__":
-    sys.exit(main())
+    command()

@@ -6,11 +6,13 @@ from typing import Any
 from dseg.errors import BadInputError
 from dseg.hierarchy import Hierarchy
 from dseg.io.locations import Location
+from dseg.io.readers.crops import whole_box
 from dseg.io.readers.layer import Selection
 from dseg.io.source import open_source
 from dseg.io.store import open_store
 from dseg.methods import GIVEN_CONTOURS, load_model
 from dseg.request import PathLike, Request
+from dseg.scale_choice import suited_scales
 
 MOST_ORIENTATIONS = 64
 
@@ -21,6 +23,7 @@ def image_request(
     spectral: str | None = None,
     *,
     model: PathLike | None = None,
+    scale: float | Sequence[float] | None = None,
     tile: int | None = None,
     window: int | str | None = None,
     mask: Any = None,
@@ -29,7 +32,7 @@ def image_request(
 ) -> Request:
     trained, chosen = load_model(method, model), Selection(**selection)
     opened = open_source(source, mask=mask, selection=chosen)
-    return Request.checked(opened, chosen, trained, spectral, window, tile, intensity_range)
+    return Request.checked(opened, chosen, trained, scale, spectral, window, tile, intensity_range)
 
 
 def contour_request(
@@ -49,7 +52,7 @@ def contour_request(
         raise BadInputError(
             f"{name}: a contour map is (y, x) or (y, x, up to {MOST_ORIENTATIONS} orientations), not {shape}"
         )
-    return Request.checked(opened, chosen, GIVEN_CONTOURS, spectral, window, tile)
+    return Request.checked(opened, chosen, GIVEN_CONTOURS, 1, spectral, window, tile)
 
 
 def segment(
@@ -60,6 +63,7 @@ def segment(
     out: PathLike | None = None,
     overwrite: bool = False,
     model: PathLike | None = None,
+    scale: float | Sequence[float] | None = None,
     tile: int | None = None,
     window: int | str | None = None,
     mask: Any = None,
@@ -69,6 +73,7 @@ def segment(
     level: int = 0,
     axes: str | None = None,
     nodata: float | None = None,
+    box: Sequence[int] | None = None,
 ) -> Hierarchy:
     """Find an image's hierarchy of regions.
 
@@ -79,7 +84,7 @@ def segment(
     ----------
     source : path, URL or array
         An image file, or a NumPy, Dask, xarray or Zarr array of shape (y, x) or (y, x, band).
-    method : {"net", "gpb", "canny"}, optional
+    method : {"net", "gpb", "dcseg", "canny"}, optional
         The contour detector: the model's, or else "net".
     spectral : {"none", "reduced", "full"}, optional
         The globalisation of Arbeláez et al. (2011), on basins or on pixels. Each method has a default.
@@ -89,8 +94,12 @@ def segment(
         Replace a different dseg result at `out`, once the new one is whole.
     model : path, optional
         A model that ``dseg train`` wrote.
+    scale : float or sequence of float, optional
+        Detect on the image reduced by this factor, a multiple of 0.25 up to 32; boundaries still sit on
+        the full-size image's edges. Several scales are merged on the finest one's basins. The default is
+        1, but for a camera's photograph of 4 megapixels or more, where it follows the size.
     tile : int, optional
-        The side of a tile, rounded up to a multiple of 32. By default it follows the workers' memory.
+        The side of a tile, rounded up to the detector's stride and to 32. By default it follows the workers' memory.
     window : int or "whole", optional
         The side of the windows in which the eigenproblem is solved; 512 by default.
     mask : path, URL or array, optional
@@ -107,6 +116,8 @@ def segment(
         One letter for each axis, such as "cyx", where the file's own are missing or wrong.
     nodata : float, optional
         The value that marks pixels without data, in place of the file's.
+    box : (top, left, bottom, right), optional
+        Read and segment only these pixels.
 
     Examples
     --------
@@ -115,15 +126,48 @@ def segment(
     >>> int(hierarchy.labels(regions=12).max())
     12
     """
-    selection: dict[str, Any] = {"bands": bands, "plane": plane, "level": level, "axes": axes, "nodata": nodata}
+    selection: dict[str, Any] = {
+        "bands": bands,
+        "plane": plane,
+        "level": level,
+        "axes": axes,
+        "nodata": nodata,
+        "box": box,
+    }
     options: dict[str, Any] = {
         "model": model,
+        "scale": scale,
         "tile": tile,
         "window": window,
         "mask": mask,
         "intensity_range": intensity_range,
     }
     return image_request(source, method, spectral, **options, **selection).run(out, overwrite)
+
+
+def segment_window(source: Any, box: Sequence[int], method: str | None = None, **options: Any) -> Hierarchy:
+    """Segment a region of interest at the scale that suits its size (Arbeláez et al. 2011, section 6).
+
+    Only the box is read, or for a file that decodes from the top, the rows down to its end. The result
+    has the box's shape, and the image's georeferencing moved to it.
+
+    Parameters
+    ----------
+    box : (top, left, bottom, right)
+        In pixels; `bottom` and `right` lie just outside it.
+    source, method, **options
+        As for `segment`. A `scale` among them overrides the choice.
+
+    Examples
+    --------
+    >>> import dseg, skimage.data
+    >>> eye = dseg.segment_window(skimage.data.retina(), (100, 100, 1300, 1400))
+    >>> eye.shape, eye.attributes["scale"]
+    ((1200, 1300), [2.0])
+    """
+    if options.get("scale") is None:
+        options["scale"] = suited_scales(whole_box(box).shape)
+    return segment(source, method, box=box, **options)
 
 
 def from_contours(
@@ -149,7 +193,7 @@ def from_contours(
     image : path, URL or array, optional
         The image itself, for band statistics, pictures and georeferencing.
     spectral, out, overwrite, **options
-        As for `segment`, but for `method`, `model` and `intensity_range`. `spectral` is "none" by default.
+        As for `segment`, but for `method`, `model`, `scale` and `intensity_range`. `spectral` is "none" by default.
 
     Examples
     --------

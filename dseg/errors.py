@@ -11,3 +11,7 @@ class UsageError(DsegError, ValueError):
 
 class BadInputError(DsegError, ValueError):
     """An input that no second run could use either."""
+
+
+class WorkerKilledError(DsegError):
+    """A task whose workers kept dying, through its own fault or that of a task beside it."""

@@ -34,7 +34,7 @@ class Hierarchy(Result):
     def _repr_png_(self) -> bytes:
         from dseg.exports.pictures import thumbnail
 
-        return thumbnail(self, ".png")
+        return thumbnail(self, self.label_raster(self.cut()), ".png")
 
     def labels(self, threshold: float | None = None, *, regions: int | None = None, min_size: int = 1) -> Any:
         """Cut the hierarchy into regions.
@@ -64,6 +64,35 @@ class Hierarchy(Result):
                [1, 1, 1, 2, 2]], dtype=uint32)
         """
         return self.label_raster(self.cut(threshold, regions, min_size)).array(self.stored)
+
+    def propagate(self, scribbles: Any) -> Any:
+        """Give every pixel the class of the marked basin nearest in the ultrametric (Arbeláez et al. 2011, section 5).
+
+        A marked pixel keeps its class. A basin marked with several takes the one on most of its pixels,
+        or of those the lowest. Where several marks are equally near, a region takes the class across the
+        arc that its merge recorded. The result is the same for every tiling.
+
+        Parameters
+        ----------
+        scribbles : (y, x) integer array, path, URL or GeoJSON mapping
+            A label image with 0 where nothing is marked, or GeoJSON points, lines and polygons that
+            have a ``class`` property, in the coordinates that polygons are exported in.
+
+        Returns
+        -------
+        (y, x) uint32 array
+            The classes; 0 for no data, and for an island without a mark.
+
+        Examples
+        --------
+        >>> import dseg, numpy as np
+        >>> walls = np.array([[0, 0.3, 0, 0, 0.8, 0, 0]])
+        >>> dseg.from_contours(walls).propagate([[7, 0, 0, 0, 0, 0, 2]])[0, [2, 5]].tolist()
+        [7, 2]
+        """
+        from dseg.tasks.propagation import propagate
+
+        return propagate(self, scribbles).painted()[0].array(self.stored)
 
     def ucm(self) -> Any:
         """Return the (y, x) float32 contour map: the highest merge at each pixel's lower right corner.
@@ -142,6 +171,7 @@ class Hierarchy(Result):
         threshold: Thresholds = None,
         regions: Counts = None,
         min_size: int = 1,
+        scribbles: Any = None,
         image: Any = None,
         overwrite: bool = False,
     ) -> None:
@@ -153,9 +183,12 @@ class Hierarchy(Result):
             Needed only where a format holds several things and its default is not wanted.
         threshold, regions, min_size
             As for `labels`; TIFF, OME-Zarr, tables and polygons take several thresholds or counts.
+        scribbles : optional
+            As for `propagate`, in place of a threshold or count. Label rasters then hold the classes;
+            tables and polygons have a ``class`` column.
         image : path, URL or array, optional
             The image for an overlay or OME-Zarr, if it is not where it was when it was segmented.
         """
         from dseg.exports.formats import export
 
-        export(self, path, what, threshold, regions, min_size, image, overwrite)
+        export(self, path, what, threshold, regions, min_size, scribbles, image, overwrite)

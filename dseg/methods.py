@@ -1,6 +1,7 @@
 """The methods and their trained models."""
 
 import hashlib
+import io
 import json
 import os
 from collections.abc import Mapping
@@ -9,6 +10,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from dseg.detectors.detector import Detector
 from dseg.errors import BadInputError, UsageError
 from dseg.io.locations import Location, reading
@@ -16,7 +19,7 @@ from dseg.regions.calibration import Calibration
 from dseg.regions.spectral.settings import Spectral
 
 MODEL_FORMAT = 1
-SHIPPED = {"net": "net.onnx", "gpb": "gpb.json", "canny": "canny.json"}
+SHIPPED = {"net": "net.onnx", "gpb": "gpb.json", "dcseg": "dcseg.npz", "canny": "canny.json"}
 DEFAULT_METHOD = "net"
 
 
@@ -61,7 +64,7 @@ GIVEN_CONTOURS = Model(
 
 
 def describe(method: str, spectral: str, tunings: Mapping[str, Tuning], **detector: Any) -> str:
-    """Return the JSON that a model file is, or that an ONNX model carries as its `dseg` metadata."""
+    """Return the JSON that a model file is, or that an ONNX or .npz model carries."""
     modes = {mode: tuning.to_json() for mode, tuning in tunings.items()}
     return json.dumps(
         {"format": MODEL_FORMAT, "method": method, "spectral": spectral, "detector": detector, "tunings": modes},
@@ -71,16 +74,25 @@ def describe(method: str, spectral: str, tunings: Mapping[str, Tuning], **detect
 
 def parse_model(data: bytes, suffix: str) -> Model:
     detector: Detector
+    arrays = {}
     if suffix == ".onnx":
         from dseg.detectors.net import Network, session_for
 
         description = json.loads(session_for(data).get_modelmeta().custom_metadata_map["dseg"])
+    elif suffix == ".npz":
+        arrays = dict(np.load(io.BytesIO(data)))
+        description = json.loads(arrays.pop("description").tobytes())
     else:
         description = json.loads(data)
     if description["format"] != MODEL_FORMAT:
         raise ValueError(f"it has model format {description['format']}; this dseg reads format {MODEL_FORMAT}")
     if description["method"] == "net":
         detector = Network(data)
+    elif description["method"] == "dcseg":
+        from dseg.detectors.dcseg.detector import DcSeg
+        from dseg.detectors.dcseg.forest import Forest
+
+        detector = DcSeg(Forest(**arrays).checked(), **description["detector"])
     elif description["method"] == "gpb":
         from dseg.detectors.gpb.cues import LocalCues
 

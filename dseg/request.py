@@ -1,6 +1,5 @@
 """A checked request for a hierarchy, and its run from source to result."""
 
-import hashlib
 import math
 import os
 from collections.abc import Sequence
@@ -11,23 +10,25 @@ import numpy as np
 
 import dseg
 from dseg.checks import whole_number
+from dseg.detectors.detection import Detection, GivenContours
 from dseg.detectors.detector import ORIENTATIONS
-from dseg.detectors.gaps import FILL_REACH
 from dseg.detectors.intensity import Ranges
+from dseg.detectors.scales import Scales
 from dseg.errors import BadInputError, UsageError
 from dseg.grid import Box, Grid
 from dseg.hierarchy import Hierarchy
 from dseg.io import store
-from dseg.io.locations import Location, fingerprint
+from dseg.io.fingerprints import digest, fingerprint
+from dseg.io.locations import Location
 from dseg.io.readers.layer import Selection
 from dseg.io.shelf import MemoryShelf, Shelf
 from dseg.io.source import Source
 from dseg.limits import check_memory
 from dseg.methods import Model, Tuning
-from dseg.regions.cracks import MARGIN
 from dseg.regions.orientation import CELL
 from dseg.regions.spectral.settings import MODES
 from dseg.regions.spectral.windows import DEFAULT_WINDOW, SMALLEST_WINDOW, Windows
+from dseg.scale_choice import checked_scales, default_scales
 from dseg.tasks import staging
 from dseg.tasks.build import Job, build
 from dseg.tasks.cues import CrackFinder, map_haloed
@@ -39,6 +40,7 @@ from dseg.tasks.survey import survey
 PathLike = str | os.PathLike[str]
 # An image this small is one tile on any machine, so no cluster is asked about its memory.
 SMALL_SIDE = 1024
+WIDEST_WINDOW = 4
 
 
 def checked_ranges(given: Sequence[Any] | None, bands: int) -> Ranges | None:
@@ -53,11 +55,19 @@ def checked_ranges(given: Sequence[Any] | None, bands: int) -> Ranges | None:
     return tuple((black, white) for black, white in ranges.tolist())
 
 
+def check_spectral(mode: str | None, window: int | str | None) -> None:
+    if mode not in (None, *MODES):
+        raise UsageError(f"spectral is one of {', '.join(MODES)}, not {mode!r}")
+    if window not in (None, "whole"):
+        whole_number("window", window, SMALLEST_WINDOW)
+
+
 @dataclass(frozen=True)
 class Request:
     source: Source
     selection: Selection
     model: Model
+    scales: Scales
     spectral: str
     window: int
     ranges: Ranges | None
@@ -69,34 +79,44 @@ class Request:
         source: Source,
         selection: Selection,
         model: Model,
+        scale: Any,
         spectral: str | None,
         window: int | str | None,
         tile: int | None,
         ranges: Sequence[Any] | None = None,
     ) -> "Request":
-        if spectral not in (None, *MODES):
-            raise UsageError(f"spectral is one of {', '.join(MODES)}, not {spectral!r}")
-        side = DEFAULT_WINDOW if window is None else max(*source.shape, DEFAULT_WINDOW) if window == "whole" else window
+        check_spectral(spectral, window)
+        scales = default_scales(source.first) if scale is None else checked_scales(scale)
+        spectral = spectral or model.default_spectral
+        # Basins grow with the scale, so a window of them can too.
+        usual = DEFAULT_WINDOW * (min(math.ceil(scales[0]), WIDEST_WINDOW) if spectral == "reduced" else 1)
+        side = usual if window is None else max(*source.shape, usual) if window == "whole" else window
         return cls(
             source,
             selection,
             model,
-            spectral or model.default_spectral,
-            whole_number("window", side, SMALLEST_WINDOW),
+            scales,
+            spectral,
+            int(side),
             checked_ranges(ranges, len(next(iter(source.meanings.values())).bands)),
             None if tile is None else whole_number("tile", tile, 1),
         )
 
     @property
     def tuning(self) -> Tuning:
-        return self.model.tunings[self.spectral]
+        tuning = self.model.tunings[self.spectral]
+        return tuning._replace(spectral=tuning.spectral and tuning.spectral.at_scale(float(self.scales[0])))
+
+    @property
+    def detection(self) -> Detection | None:
+        detector = self.model.detector
+        return None if detector is None else Detection(detector, self.scales, self.source.may_have_gaps)
 
     @property
     def workload(self) -> Workload:
-        detector = self.model.detector
-        halo = MARGIN + (detector.halo + FILL_REACH * self.source.may_have_gaps if detector else 0)
-        step = math.lcm(CELL, detector.stride if detector else 1)
-        return Workload(self.source, self.model.method, halo, step, self.spectral, self.window)
+        finder = CrackFinder(self.detection or GivenContours("", 1), self.source.shape)
+        step = math.lcm(CELL, finder.detection.stride)
+        return Workload(self.source, self.model.method, self.scales, finder.halo, step, self.spectral, self.window)
 
     def plan(self) -> tuple[Plan, Runner]:
         workload = self.workload
@@ -111,7 +131,7 @@ class Request:
         check_fits(plan, self.workload, runner, location)
 
     def finder(self, source: Source, runner: Runner) -> CrackFinder:
-        return CrackFinder(survey(source, runner, self.model.detector, self.ranges), source.shape)
+        return CrackFinder(survey(source, runner, self.detection, self.ranges), source.shape)
 
     def parameters(self, grid: Grid) -> dict[str, Any]:
         """Return all that decides a result, but for the pixels."""
@@ -122,11 +142,12 @@ class Request:
             "tile": grid.tile,
             "method": self.model.method,
             "model": self.model.identity,
+            "scale": [float(scale) for scale in self.scales],
             "spectral": self.spectral,
             "window": self.window,
             "given_ranges": self.ranges,
             "selection": selection
-            | {"bands": None if selection["bands"] is None else list(map(int, selection["bands"]))},
+            | {name: list(map(int, selection[name])) for name in ("bands", "box") if selection[name] is not None},
         } | {name: value for name, value in self.tuning.to_json().items() if name != "spectral"}
 
     def fill(self, shelf: Shelf, runner: Runner, scratch: Location | None) -> tuple[Shelf, dict[str, Any]]:
@@ -142,26 +163,31 @@ class Request:
         attributes["inputs"] = [str(file) for file in self.source.files]
         return build(job, source, runner), attributes
 
-    def run(self, out: PathLike | None, overwrite: bool) -> Hierarchy:
-        plan, runner = self.plan()
+    def store(self, out: PathLike, overwrite: bool) -> Hierarchy:
+        """Store the result. One of a single tile is made in memory, and returned as it still is there."""
+        (plan, runner), location = self.plan(), Location.of(out)
         self.check(plan, runner, out)
-        if out is None:
-            return Hierarchy(*self.fill(MemoryShelf(plan.grid), runner, None), source=self.source)
-        location, files = Location.of(out), fingerprint(self.source.files)
-        touched = fingerprint(self.source.files, strict=True)
-        run = (
-            "run-"
-            + hashlib.sha256(repr((touched, self.source.digest(), self.parameters(plan.grid))).encode()).hexdigest()[
-                :16
-            ]
-        )
+        before = [fingerprint(layer.files) for layer in self.source.layers.values()]
+        run = "run-" + digest(before, self.source.digest(), self.parameters(plan.grid))[:16]
         with store.drafting(location, run, plan.grid, overwrite) as draft:
-            if draft is not None:
-                _, attributes = self.fill(draft.shelf, runner, draft.shelf.location / "scratch")
-                if fingerprint(self.source.files) != files:
-                    raise BadInputError(f"{self.source.first.name}: changed while it was being read; run again")
-                draft.publish(attributes | {"fingerprint": fingerprint(self.source.first.files)})
-        return Hierarchy(*store.open_store(location), source=self.source)
+            if draft is None:
+                return Hierarchy(*store.open_store(location), source=self.source)
+            target = MemoryShelf(plan.grid) if plan.grid.size() == 1 else draft.shelf
+            shelf, attributes = self.fill(target, runner, draft.shelf.location / "scratch")
+            if isinstance(shelf, MemoryShelf):
+                shelf.copy_to(draft.shelf)
+            if [fingerprint(layer.files).plain for layer in self.source.layers.values()] != [b.plain for b in before]:
+                raise BadInputError(f"{self.source.first.name}: changed while it was being read; run again")
+            attributes = draft.publish(attributes | {"fingerprint": before[0].plain})
+        return Hierarchy(shelf, attributes, self.source)
+
+    def run(self, out: PathLike | None, overwrite: bool) -> Hierarchy:
+        if out is not None:
+            self.store(out, overwrite)
+            return Hierarchy(*store.open_store(Location.of(out)), source=self.source)
+        plan, runner = self.plan()
+        self.check(plan, runner, None)
+        return Hierarchy(*self.fill(MemoryShelf(plan.grid), runner, None), source=self.source)
 
     def contours(self, thin: bool) -> Any:
         plan, runner = self.plan()
@@ -172,7 +198,14 @@ class Request:
         if one_tile and not lazy:
             return np.moveaxis(find(whole, whole, source.read(whole)), 0, 2)
         signal, _ = map_haloed(
-            Threads().share(find), source, whole, plan.grid.tile, find.halo, ORIENTATIONS, np.float32
+            Threads().share(find),
+            source,
+            whole,
+            plan.grid.tile,
+            find.halo,
+            find.finder.detection.stride,
+            ORIENTATIONS,
+            np.float32,
         )
         if not isinstance(self.source.first.array, np.ndarray):
             return signal

@@ -2,6 +2,7 @@
 
 import numpy as np
 from hypothesis import strategies as st
+from PIL import Image
 from scipy import ndimage
 from skimage import data, measure, metrics
 
@@ -61,3 +62,13 @@ def best_overlap(labels, mask):
     labels = np.asarray(labels)
     region = labels == np.bincount(labels[mask]).argmax()
     return (region & mask).sum() / (region | mask).sum()
+
+
+def save_photographs(folder, count):
+    """Save small, different pictures as 0.png and so on, leaving those that are there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for index in range(count):
+        if not (folder / f"{index}.png").exists():
+            Image.fromarray(photograph(300, 500)[index : index + 90, 150 + 5 * index : 270 + 5 * index]).save(
+                folder / f"{index}.png"
+            )

@@ -9,9 +9,11 @@ import socketserver
 import subprocess
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import fsspec
 import numpy as np
+import pandas as pd
 import pytest
 import rasterio
 import tifffile
@@ -21,6 +23,7 @@ from PIL import Image
 from scenes import assert_same_result, photograph
 
 import dseg
+from dseg.jobs import turns
 from dseg.tasks.clusters import local_cluster
 
 SECRET = "a-secret-that-must-stay-out"
@@ -179,3 +182,23 @@ def test_storage_that_fails_for_a_while(s3, scheduler, expected, monkeypatch):
 
 def test_a_missing_bucket_is_one_line(refused, s3, tmp_path):
     assert "no such file" in refused(1, "segment", "s3://bucket/absent.tif", "-o", tmp_path / "out.zarr")
+
+
+def test_a_batch_from_a_prefix_to_a_prefix(s3, scheduler, expected, monkeypatch):
+    for name in ("in/a.png", "in/deeper/b.tif", "in/c.zarr", "in/notes.txt"):
+        upload(s3, name)
+    options = {"method": "canny", "spectral": "reduced", "exports": [{"suffix": ".csv"}], "table": {}}
+    table = dseg.batch("s3://bucket/in/", "s3://bucket/in/out", cluster={"address": scheduler}, **options)
+    assert table.output.tolist() == [f"s3://bucket/in/out/{name}.zarr" for name in ("a.png", "c.zarr", "deeper/b.tif")]
+    assert_same_result(dseg.open(table.output[2]), expected)
+    assert len(pd.read_parquet(io.BytesIO(s3.files.cat_file("bucket/in/out/regions.parquet")))) == 3 * expected.count()
+
+    # A lease that a killed run left is taken over, and then two runs take turns.
+    monkeypatch.setattr(turns, "RENEWAL_SECONDS", 0.3)
+    s3.files.pipe_file(f"bucket/in/out/{turns.LOCK}", b"left behind")
+    upload(s3, "in/d.png")
+    assert dseg.batch("s3://bucket/in", "s3://bucket/in/out", **options).status.tolist().count("done") == 1
+    upload(s3, "in/e.png")
+    with ThreadPoolExecutor(2) as pool:
+        tables = pool.map(lambda _: dseg.batch("s3://bucket/in/*.png", "s3://bucket/in/out", **options), range(2))
+    assert sorted(status for table in tables for status in table.status) == ["done"] + ["skipped"] * 5

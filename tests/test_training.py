@@ -124,3 +124,10 @@ def test_resumed_training_equals_an_unbroken_one(tmp_path, monkeypatch):
     torch.testing.assert_close(trained("broken", batches=2), trained("unbroken"), rtol=0, atol=0)
     with pytest.raises(dseg.DsegError, match="other data or settings"):
         trained("broken", fit.Recipe(6, "other"))
+
+
+def test_dcseg_learns_a_users_boundaries(cli, refused, folders, tmp_path):
+    command = "train", "dcseg", *folders, "--samples", 20, "--rounds", 1, "-o", tmp_path / "model.npz"
+    assert "trees is a whole number" in refused(2, *command, "--trees", 0)
+    cli(*command, "--trees", 8)
+    assert f_measure(model=tmp_path / "model.npz") > f_measure(method="dcseg") + 0.1

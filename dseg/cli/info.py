@@ -28,6 +28,7 @@ def run(options: argparse.Namespace) -> None:
         "ranges",
         "method",
         "model",
+        "scale",
         "spectral",
         "tile",
         "threshold",

@@ -1,16 +1,18 @@
 """Parse the command line, run one command, and turn its errors into one line and an exit code."""
 
 import argparse
+import gc
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 import dseg
-from dseg.cli import cut, evaluate, info, segment, train
+from dseg.cli import batch, cut, evaluate, info, segment, train, view
 from dseg.errors import DsegError, UsageError
 
-COMMANDS = (segment, cut, info, evaluate, train)
+COMMANDS = (segment, cut, batch, view, info, evaluate, train)
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
 
@@ -38,12 +40,23 @@ def fail(message: object, code: int) -> int:
     return code
 
 
+def command() -> NoReturn:
+    """Run as a program of its own."""
+    # Importing makes many objects and no garbage, so most collections, and the one at exit, only cost time.
+    gc.set_threshold(100_000)
+    code = main()
+    gc.freeze()
+    sys.exit(code)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     log, handler = logging.getLogger("dseg"), logging.StreamHandler()
     level = log.level
     log.addHandler(handler)
     # Libraries' own log lines would repeat, less clearly, what the one line of an error says.
     logging.getLogger().addHandler(logging.NullHandler())
+    # systemd, SLURM and Kubernetes stop a job with SIGTERM; it should end its workers and tidy up as on Ctrl-C.
+    terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         options = make_parser().parse_args(arguments)
         log.setLevel(logging.WARNING if options.quiet else logging.INFO)
@@ -59,3 +72,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
+        signal.signal(signal.SIGTERM, terminate)

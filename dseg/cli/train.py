@@ -7,7 +7,7 @@ from pathlib import Path
 from dseg.checks import whole_number
 from dseg.errors import DsegError, UsageError
 
-SUFFIXES = {"net": ".onnx", "gpb": ".json", "canny": ".json"}
+SUFFIXES = {"net": ".onnx", "gpb": ".json", "dcseg": ".npz", "canny": ".json"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -44,11 +44,25 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="passes over the images when tuning against the F-measure (8)",
     )
     parser.add_argument("--overwrite", action="store_true", help="replace MODEL if it exists")
+    parser.add_argument(
+        "--start",
+        metavar="FROM",
+        help="a model, by default the shipped one; net fine-tunes it, or starts from 'imagenet'",
+    )
+    parser.add_argument(
+        "--keep-tuning", action="store_true", help="keep the calibration and thresholds of --start (net, dcseg)"
+    )
+    parser.add_argument("--seed", type=int, default=0, metavar="N")
+    group = parser.add_argument_group(
+        "dcseg (the paper's forest is --trees 25 --samples 1000 --leaf-size 1 --stride 1 --no-refit)"
+    )
+    group.add_argument("--trees", type=int, default=56, metavar="N")
+    group.add_argument("--samples", type=int, default=300, metavar="N", help="for each prototype and tree")
+    group.add_argument("--leaf-size", type=int, default=10, metavar="N", help="the fewest samples in a leaf")
+    group.add_argument("--stride", type=int, default=2, choices=(1, 2), help="predict at every pixel, or every second")
+    group.add_argument("--no-refit", action="store_true", help="keep each leaf's own posterior, as the paper does")
     group = parser.add_argument_group("net")
-    group.add_argument("--start", metavar="FROM", help="'imagenet' or a model to fine-tune; by default the shipped one")
     group.add_argument("--steps", type=int, default=1000, metavar="N", help="of three 256 x 256 crops each (1000)")
-    group.add_argument("--seed", type=int, default=0)
-    group.add_argument("--keep-tuning", action="store_true", help="keep the calibration and thresholds of --start")
 
 
 def run(options: argparse.Namespace) -> None:
@@ -66,7 +80,7 @@ def run(options: argparse.Namespace) -> None:
     from dseg.training.examples import load_examples
 
     if options.method == "net":
-        require("train", "training the network", "torch", "onnx", "onnxscript", "huggingface_hub", "safetensors")
+        require("train", "training the network", "torch", "onnx", "onnxscript", "huggingface_hub")
     validation = training = load_examples(options.images, options.truth, options.void)
     if options.val_images:
         validation = load_examples(options.val_images, options.val_truth or options.truth, options.void)
@@ -77,6 +91,20 @@ def run(options: argparse.Namespace) -> None:
         start = None if options.start == "imagenet" else load_model("net", options.start)
         steps, seed = whole_number("steps", options.steps, 1), whole_number("seed", options.seed, 0)
         model = train_net(training, None if options.keep_tuning else validation, start, steps, seed, rounds, checkpoint)
+    elif options.method == "dcseg":
+        from dseg.training.dcseg.train import train_dcseg
+        from dseg.training.dcseg.trees import Growth
+        from dseg.training.tuning import tune
+
+        growth = Growth(*(whole_number(name, getattr(options, name), int(name != "seed")) for name in Growth._fields))
+        kept = load_model("dcseg", options.start).tunings if options.keep_tuning else None
+        model = train_dcseg(
+            training,
+            growth,
+            options.stride,
+            not options.no_refit,
+            lambda detector: kept or tune(detector, validation, rounds),
+        )
     elif options.method == "gpb":
         from dseg.training.gpb import train_gpb
 

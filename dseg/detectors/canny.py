@@ -1,6 +1,6 @@
 """The paper's baseline: oriented derivatives of Gaussian on brightness, and here on colour too."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +22,7 @@ class Canny:
     def halo(self) -> int:
         return len(gaussian(self.sigma)) // 2
 
-    def fitted(self, sample: Sequence[Pixels]) -> "Canny":
+    def fitted(self, sample: Iterable[Pixels]) -> "Canny":
         return self
 
     def __call__(self, pixels: Pixels) -> Signal:

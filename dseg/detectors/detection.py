@@ -1,15 +1,23 @@
 """All that lies between a window of raw pixels and its contour signal."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from dseg.detectors.detector import Detector, Pixels, Signal
+from dseg.detectors.alignment import aligned, alignment_halo, snapped_relief
+from dseg.detectors.detector import Cues, Detector, Pixels, SharesCues, Signal
 from dseg.detectors.gaps import FILL_REACH, fill_gaps
 from dseg.detectors.intensity import Ranges, to_bytes
+from dseg.detectors.scales import Scales, at_full_size, at_scale, scaled_halo, scaled_stride
 from dseg.errors import BadInputError
+from dseg.grid import Box
+from dseg.regions.cracks import relief_of
 
 FLAT_RADIUS = 3
 
@@ -33,29 +41,63 @@ def is_varying(planes: Pixels) -> NDArray[np.bool_]:
     return near
 
 
+class Response(NamedTuple):
+    signal: Signal
+    relief: NDArray[np.float32] | None = None  # the surface to flood, where that is not the signal's own
+
+    def cut(self, window: tuple[slice, slice]) -> "Response":
+        return Response(self.signal[:, *window], None if self.relief is None else self.relief[window])
+
+
+def strongest_signal(detectors: Sequence[Detector], planes: Pixels, scale: Fraction, cues: list[Cues] | None) -> Signal:
+    """Run a detector on each group of bands; the strongest response wins, so an edge in one band survives."""
+    strongest = None
+    for index, (detector, group) in enumerate(zip(detectors, band_groups(planes), strict=True)):
+        if (varying := is_varying(group)).any():
+            if cues and isinstance(detector, SharesCues):
+                signal = detector.sharing(group, scale, cues[index])
+            else:
+                signal = detector(group)
+            signal *= varying
+            strongest = signal if strongest is None else np.maximum(strongest, signal, out=signal)
+    return np.zeros((1, *planes.shape[1:]), np.float32) if strongest is None else strongest
+
+
 @dataclass(frozen=True)
 class Detection:
-    """A detector for each group of bands; the strongest response wins, so an edge in one band survives."""
-
-    ranges: Ranges
-    detectors: tuple[Detector, ...]
+    detector: Detector
+    scales: Scales
     fills: bool
+    # What the survey adds: the intensity ranges, and for each scale a detector for each group of bands.
+    ranges: Ranges = ()
+    fitted: tuple[tuple[Detector, ...], ...] = ()
 
-    @classmethod
-    def fit(
-        cls, detector: Detector, ranges: Ranges, fills: bool, sample: Sequence[tuple[NDArray, NDArray | None]]
-    ) -> "Detection":
-        unfitted = cls(ranges, (), fills)
-        groups = zip(*(band_groups(unfitted.planes(*patch)) for patch in sample), strict=True)
-        return cls(ranges, tuple(map(detector.fitted, groups)), fills)
+    def fit(self, ranges: Ranges, sample: Callable[[], Sequence[tuple[NDArray, NDArray | None]]]) -> "Detection":
+        """Fit the detectors to (pixels, valid) patches, which are read only if a detector asks for them."""
+        ranged = replace(self, ranges=ranges)
+        patches = cache(lambda: [(ranged.planes(pixels, valid), valid) for pixels, valid in sample()])
+
+        def of_group(scale: Fraction, group: int) -> Iterator[Pixels]:
+            for planes, valid in patches():
+                yield at_scale(band_groups(planes)[group], valid, scale)
+
+        groups = range(math.ceil(len(ranges) / 3))
+        fitted = (tuple(self.detector.fitted(of_group(scale, group)) for group in groups) for scale in self.scales)
+        return replace(ranged, fitted=tuple(fitted))
+
+    @property
+    def margin(self) -> int:
+        """Return the halo that aligning takes, once the signals are at full size."""
+        return 0 if len(self.scales) == 1 and self.scales[0] <= 1 else alignment_halo(self.scales[-1])
 
     @property
     def halo(self) -> int:
-        return max(self.detectors[0].halo, FLAT_RADIUS + 1) + FILL_REACH * self.fills
+        own, fill = max(self.detector.halo, FLAT_RADIUS + 1), FILL_REACH * self.fills
+        return max(scaled_halo(own + fill * (scale > 1), scale) for scale in self.scales) + fill + self.margin
 
     @property
     def stride(self) -> int:
-        return self.detectors[0].stride
+        return math.lcm(*(scaled_stride(self.detector.stride, scale) for scale in self.scales))
 
     def planes(self, pixels: NDArray, valid: NDArray[np.bool_] | None) -> Pixels:
         planes = to_bytes(pixels, self.ranges)
@@ -63,16 +105,22 @@ class Detection:
             fill_gaps(planes, valid)
         return planes
 
-    def __call__(self, pixels: NDArray, valid: NDArray[np.bool_] | None) -> Signal:
-        strongest = None
-        for detector, group in zip(self.detectors, band_groups(self.planes(pixels, valid)), strict=True):
-            if (varying := is_varying(group)).any():
-                signal = detector(group)
-                signal *= varying
-                strongest = signal if strongest is None else np.maximum(strongest, signal, out=signal)
-        if strongest is None:
-            return np.zeros((1, *pixels.shape[:2]), np.float32)
-        return strongest
+    def __call__(self, pixels: NDArray, valid: NDArray[np.bool_] | None, wanted: Box) -> Response:
+        """Return the response in a box of the window. Several scales give their mean, on the finest one's relief."""
+        planes, around = self.planes(pixels, valid), wanted.grown(self.margin, pixels.shape)
+        cues: list[Cues] | None = [{} for _ in self.fitted[0]] if len(self.scales) > 1 else None
+        signals = (
+            at_full_size(strongest_signal(detectors, at_scale(planes, valid, scale), scale, cues), scale, around)
+            for scale, detectors in zip(self.scales, self.fitted, strict=True)
+        )
+        signal, (finest, *coarser) = next(signals), self.scales
+        relief = snapped_relief(signal, planes[:, *around.slices], finest) if finest > 1 else None
+        if coarser:
+            relief, fine = relief_of(signal) if relief is None else relief, signal.max(axis=0)
+            for scale, coarse in zip(coarser, signals, strict=True):
+                signal = signal + aligned(coarse, fine, scale)
+            signal /= np.float32(len(self.scales))
+        return Response(signal, relief).cut(wanted.within(around))
 
 
 @dataclass(frozen=True)
@@ -84,11 +132,11 @@ class GivenContours:
     halo = 0
     stride = 1
 
-    def __call__(self, pixels: NDArray, valid: NDArray[np.bool_] | None) -> Signal:
+    def __call__(self, pixels: NDArray, valid: NDArray[np.bool_] | None, wanted: Box) -> Response:
         signal = np.ascontiguousarray(np.moveaxis(pixels, 2, 0), np.float32)
         signal = signal if valid is None else np.where(valid, signal, 0)
         least, most = signal.min(), signal.max()
         if least < 0 or most > self.white * (1 + 1e-6):
             found = least if least < 0 else most
             raise BadInputError(f"{self.name}: contour strengths lie in [0, {self.white:g}], but one is {found:g}")
-        return signal if self.white == 1 else signal / np.float32(self.white)
+        return Response(signal if self.white == 1 else signal / np.float32(self.white)).cut(wanted.slices)

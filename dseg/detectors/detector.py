@@ -1,7 +1,8 @@
 """What a contour detector is."""
 
-from collections.abc import Sequence
-from typing import Protocol
+from collections.abc import Iterable
+from fractions import Fraction
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ ANGLES = np.arange(ORIENTATIONS) * np.pi / ORIENTATIONS
 
 Pixels = NDArray[np.uint8]  # (band, y, x), with one band or three
 Signal = NDArray[np.float32]  # (orientation, y, x) in [0, 1], with one orientation or eight
+Cues = dict[tuple[str, Fraction, Fraction], Signal]  # by channel, and radius and pixel side in the full-size image
 
 
 class Detector(Protocol):
@@ -27,7 +29,13 @@ class Detector(Protocol):
     @property
     def stride(self) -> int: ...
 
-    def fitted(self, sample: Sequence[Pixels]) -> "Detector":
+    def fitted(self, sample: Iterable[Pixels]) -> "Detector":
         """Return the detector with whatever it learns from patches of the whole image."""
 
     def __call__(self, pixels: Pixels) -> Signal: ...
+
+
+@runtime_checkable
+class SharesCues(Protocol):
+    def sharing(self, pixels: Pixels, scale: Fraction, cues: Cues) -> Signal:
+        """Detect at one of several scales, taking the cues that finer ones have found and adding its own."""

@@ -1,6 +1,6 @@
 """The contour network, on onnxruntime."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
@@ -34,7 +34,7 @@ class Network:
     halo = 185  # the encoder's 133, the decoder's filters and enlargements, and the smoothing
     stride = 16
 
-    def fitted(self, sample: Sequence[Pixels]) -> "Network":
+    def fitted(self, sample: Iterable[Pixels]) -> "Network":
         return self
 
     def __call__(self, pixels: Pixels) -> Signal:

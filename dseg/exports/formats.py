@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import Any
 
 from dseg.errors import DsegError, UsageError
-from dseg.exports.levels import Levels
+from dseg.exports.levels import Levels, listed
 from dseg.extras import require
 from dseg.io.locations import Location, free_place
 from dseg.io.shelf import StoredShelf
 from dseg.io.store import read_attributes
-from dseg.tasks.result import Result
+from dseg.tasks.result import Result, check_one_kind
 
 RASTERS = ("labels", "ucm", "overlay", "mean")
 PICTURES = ("overlay", "mean", "ucm")
@@ -37,9 +37,24 @@ def content_of(location: Location, what: str | None) -> str:
     return what or choices[0]
 
 
-def check_harmless(result: Result, location: Location, image: Any) -> None:
+def check_export(
+    location: Location, what: str | None, threshold: Any, regions: Any, min_size: int, scribbled: bool = False
+) -> str:
+    """Refuse cuts that a file cannot hold, and return what it is to hold."""
+    what, asked = content_of(location, what), [listed(values) for values in (threshold, regions) if values is not None]
+    if what == "ucm" and (asked or min_size != 1 or scribbled):
+        raise UsageError("the UCM holds every cut at once, so it takes no threshold, count, size or scribbles")
+    if scribbled and (asked or min_size != 1 or what == "tree"):
+        raise UsageError("scribbles choose the cut, so they take no threshold, count or size, and leave no tree")
+    check_one_kind(threshold, regions)
+    if asked and len(set(asked[0])) > 1 and (what in (*PICTURES, "tree") or location.suffix == ".png"):
+        raise UsageError("this holds one cut, so give one threshold or number of regions")
+    return what
+
+
+def check_harmless(result: Result, location: Location, *read: Any) -> None:
     precious = [Location.of(path) for path in result.attributes["inputs"]]
-    precious += [Location.of(image)] if isinstance(image, str | os.PathLike) else []
+    precious += [Location.of(path) for path in read if isinstance(path, str | os.PathLike)]
     if isinstance(result.shelf, StoredShelf):
         precious.append(result.shelf.location.parent)
     if any(location.overlaps(place) for place in precious):
@@ -85,15 +100,20 @@ def export(
     threshold: Any,
     regions: Any,
     min_size: int,
+    scribbles: Any,
     image: Any,
     overwrite: bool,
 ) -> None:
     location = Location.of(path)
-    what = content_of(location, what)
-    if what == "ucm" and (threshold is not None or regions is not None or min_size != 1):
-        raise UsageError("the UCM holds every cut at once, so it takes no threshold, count or size")
-    check_harmless(result, location, image)
+    what = check_export(location, what, threshold, regions, min_size, scribbles is not None)
+    check_harmless(result, location, image, scribbles)
     free_place(path, overwrite)
     with location.replacing() as draft:
-        write(Levels.of(result, threshold, regions, min_size, finest=what == "tree"), what, draft, image)
+        if scribbles is None:
+            levels = Levels.of(result, threshold, regions, min_size, finest=what == "tree")
+        else:
+            from dseg.tasks.propagation import propagate
+
+            levels = Levels(result, {0: propagate(result, scribbles)})
+        write(levels, what, draft, image)
         free_place(path, overwrite)

@@ -9,7 +9,7 @@ import numpy as np
 from dseg.errors import UsageError
 from dseg.regions.cuts import Cut
 from dseg.tasks.queries import Labels
-from dseg.tasks.result import Result
+from dseg.tasks.result import Result, check_one_kind
 
 
 @dataclass(frozen=True)
@@ -17,13 +17,11 @@ class Levels:
     """Cuts from the finest to the coarsest, by the threshold or the region count that each was asked for by."""
 
     result: Result
-    cuts: dict[float, Cut]
-    several: bool
+    cuts: dict[float, Cut | Labels]  # scribbles give their labels at once
 
     @classmethod
     def of(cls, result: Result, threshold: Any, regions: Any, min_size: int, finest: bool = False) -> "Levels":
-        if threshold is not None and regions is not None:
-            raise UsageError("give a threshold or a number of regions, not both")
+        check_one_kind(threshold, regions)
         if regions is not None:
             cuts = {count: result.cut(None, count, min_size) for count in listed(regions)}
         elif threshold is not None:
@@ -33,11 +31,15 @@ class Levels:
             cuts = {result.threshold: cut._replace(threshold=-np.inf) if finest else cut}
         if not cuts:
             raise UsageError("give at least one threshold or number of regions")
-        return cls(result, dict(sorted(cuts.items(), reverse=regions is not None)), len(cuts) > 1)
+        return cls(result, dict(sorted(cuts.items(), reverse=regions is not None)))
+
+    @property
+    def several(self) -> bool:
+        return len(self.cuts) > 1
 
     @cached_property
     def rasters(self) -> list[Labels]:
-        return [self.result.label_raster(cut) for cut in self.cuts.values()]
+        return [self.result.label_raster(cut) if isinstance(cut, Cut) else cut for cut in self.cuts.values()]
 
     @property
     def names(self) -> list[str]:

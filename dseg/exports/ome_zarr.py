@@ -93,7 +93,10 @@ def write_ome_zarr(levels: Levels, path: Path, image: Any) -> None:
         )
     folder = root.create_group("labels", attributes={"ome": {"version": VERSION, "labels": levels.names}})
     for name, labels in zip(levels.names, levels.rasters, strict=True):
-        group, parts = folder.create_group(name), labels.runner.stream(map(labels.task, work_boxes(result)))
+        group, parts = (
+            folder.create_group(name),
+            labels.runner.stream(map(labels.painted()[0].task, work_boxes(result))),
+        )
         multiscales = [write_pyramid(result, group, parts, halved_labels, name)]
         group.attrs["ome"] = {
             "version": VERSION,

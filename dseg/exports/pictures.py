@@ -18,7 +18,8 @@ from dseg.exports.levels import Levels
 from dseg.exports.measures import measure_regions
 from dseg.exports.rasters import Raster, write_raster
 from dseg.grid import Box, Node
-from dseg.io.locations import Location, fingerprint
+from dseg.io.fingerprints import fingerprint
+from dseg.io.locations import Location
 from dseg.io.readers.layer import Selection
 from dseg.io.shelf import Shelf
 from dseg.io.source import Source, open_source
@@ -51,7 +52,7 @@ def original_source(result: Result, image: Any) -> Source | None:
         source = open_source(attributes["source"], selection=selection)
     except DsegError:
         return None
-    return source if fingerprint(source.files) == attributes["fingerprint"] else None
+    return source if fingerprint(source.files).plain == attributes["fingerprint"] else None
 
 
 def leaf_means(shelf: Shelf, box: Box) -> NDArray[np.float32]:
@@ -116,13 +117,17 @@ def write_overlay(levels: Levels, path: Path, image: Any) -> None:
         write_raster(result, Raster([page], np.uint8, colour=True), path)
 
 
-def mean_palette(result: Result, labels: Labels) -> NDArray[np.uint8]:
-    """Return each label's mean colour, after black for no data; without bands, colours are arbitrary."""
-    mean = measure_regions(labels).mean
+def mean_colours(result: Result, mean: NDArray) -> NDArray[np.uint8]:
+    """Turn regions' band means into colours; without bands, colours are arbitrary."""
     if not mean.size:
-        return np.pad(np.random.default_rng(0).integers(40, 256, (len(mean), 3), np.uint8), [(1, 0), (0, 0)])
+        return np.random.default_rng(0).integers(40, 256, (len(mean), 3), np.uint8)
     ranges = result.attributes["ranges"] or [(min(0, mean.min()), max(mean.max(), 1e-30))] * mean.shape[1]
-    return np.pad(colours(mean[None], ranges)[0], [(1, 0), (0, 0)])
+    return np.asarray(colours(mean[None], ranges)[0])
+
+
+def mean_palette(result: Result, labels: Labels) -> NDArray[np.uint8]:
+    """Return each label's mean colour, after black for no data."""
+    return np.pad(mean_colours(result, measure_regions(labels).mean), [(1, 0), (0, 0)])
 
 
 def write_mean(levels: Levels, path: Path) -> None:
@@ -139,11 +144,11 @@ def every_nth(step: int, box: Box, labels: NDArray) -> NDArray:
     return labels[-box.top % step :: step, -box.left % step :: step].copy()
 
 
-def thumbnail(result: Result, suffix: str, side: int = THUMBNAIL_SIDE) -> bytes:
-    """Return a small picture of the default cut: mean colours with boundaries. It needs no source."""
+def thumbnail(result: Result, labels: Labels, suffix: str, side: int = THUMBNAIL_SIDE) -> bytes:
+    """Return a small picture of a cut: mean colours with boundaries. It needs no source."""
     import imagecodecs
 
-    labels, grid, step = result.label_raster(result.cut()), result.shelf.grid, -(-max(result.shape) // side)
+    grid, step = result.shelf.grid, -(-max(result.shape) // side)
     parts = labels.runner.compute(
         [labels.task(box, partial(every_nth, step, box)) for box in map(grid.box, grid.nodes())]
     )

@@ -16,15 +16,15 @@ import pyarrow as pa
 import shapely
 from numpy.typing import NDArray
 
-from dseg.exports import georeferencing
 from dseg.exports.levels import Levels
 from dseg.exports.tables import level_tables
 from dseg.grid import Box, Node
+from dseg.io import georeferencing
+from dseg.io.coordinates import map_reference, to_full_size
 from dseg.io.shelf import Shelf
 from dseg.regions import columns
 from dseg.regions.outlines import Corners, find_corners, link_corners
 from dseg.tasks.queries import Labelled, Labels, read_labels
-from dseg.tasks.result import Result
 
 
 class Frame(NamedTuple):
@@ -75,15 +75,10 @@ def features(labels: Labels, table: pd.DataFrame, frame: Frame) -> Iterator[tupl
         yield table.iloc[numbers - 1], shapes
 
 
-def map_reference(result: Result) -> Any:
-    georeference = result.attributes.get("georeference", {})
-    return georeference if georeference.keys() & {"transform", "gcps"} else None
-
-
 def write_geopackage(levels: Levels, path: Path) -> None:
     import pyogrio
 
-    georeference = map_reference(levels.result)
+    georeference = map_reference(levels.result.attributes)
     frame = Frame(partial(georeferencing.to_world, georeference, False) if georeference else np.asarray, shapely.to_wkb)
     for name, labels, table in zip(levels.names, levels.rasters, level_tables(levels), strict=True):
         schema = (
@@ -107,8 +102,8 @@ def write_geopackage(levels: Levels, path: Path) -> None:
 
 def write_geojson(levels: Levels, path: Path) -> None:
     """Write map coordinates if there are any, and else full-size pixels, with what QuPath looks for."""
-    georeference, head = map_reference(levels.result), {"type": "FeatureCollection"}
-    move: Any = partial(np.multiply, levels.result.attributes.get("reduction", 1.0))
+    georeference, head = map_reference(levels.result.attributes), {"type": "FeatureCollection"}
+    move: Any = partial(to_full_size, levels.result.attributes)
     if georeference:
         crs = georeferencing.crs_of(georeference)
         authority = crs.to_authority(confidence_threshold=100) if crs else None

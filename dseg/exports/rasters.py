@@ -106,7 +106,7 @@ def write_raster(result: Result, raster: Raster, path: Path) -> None:
         plain = Path(folder, "plain.tif")
         write_tiff(result, raster, plain)
         if path.suffix in (".tif", ".tiff"):
-            from dseg.exports.georeferencing import write_cog
+            from dseg.io.georeferencing import write_cog
 
             write_cog(plain, path, georeference, "average" if raster.colour else "nearest")
         else:
@@ -131,13 +131,15 @@ def write_picture(tiff: Path, path: Path) -> None:
 def write_labels(levels: Levels, path: Path) -> None:
     if path.suffix != ".png":
         write_raster(
-            levels.result, Raster([page_of(labels) for labels in levels.rasters], np.uint32, labels=True), path
+            levels.result,
+            Raster([page_of(labels.painted()[0]) for labels in levels.rasters], np.uint32, labels=True),
+            path,
         )
         return
-    count = len(levels.only().formed())
+    painted, count = levels.only().painted()
     if count > PNG_LABELS:
-        raise DsegError(f"a PNG holds at most {PNG_LABELS:,} labels, and this cut has {count:,}; write a .tif")
-    write_raster(levels.result, Raster([page_of(levels.only())], np.uint16), path)
+        raise DsegError(f"a PNG holds at most {PNG_LABELS:,} labels, and these run to {count:,}; write a .tif")
+    write_raster(levels.result, Raster([page_of(painted)], np.uint16), path)
 
 
 def to_bytes(heights: NDArray[np.float32]) -> NDArray[np.uint8]:

@@ -15,12 +15,9 @@ from dseg.tasks.queries import Labelled, Labels
 from dseg.tasks.result import Result
 
 
-def one_table(result: Result, labels: Labels) -> pd.DataFrame:
-    found, undone = measure_regions(labels), labels.undone()
+def shape_columns(found: shapes.Shapes, result: Result) -> dict[str, NDArray]:
     area = found.sums[:, shapes.AREA]
-    merges = np.full(len(area) + 1, np.nan, np.float32)
-    np.fmin.at(merges, undone.pairs, result.calibration.heights(undone.mean)[:, None])
-    columns = {
+    columns: dict[str, NDArray] = {
         "label": found.label,
         "area": area,
         "top": found.start[:, 0],
@@ -33,7 +30,15 @@ def one_table(result: Result, labels: Labels) -> pd.DataFrame:
     }
     for name, values in (("mean", found.mean), ("std", np.sqrt(found.scatter / area[:, None]))):
         columns |= {f"{name}_{band}": values[:, index] for index, band in enumerate(result.attributes["bands"])}
-    return pd.DataFrame(columns | {"appears": result.calibration.heights(labels.formed()), "merges": merges[1:]})
+    return columns
+
+
+def one_table(result: Result, labels: Labels) -> pd.DataFrame:
+    found, undone = measure_regions(labels), labels.undone()
+    merges = np.full(len(found.label) + 1, np.nan, np.float32)
+    np.fmin.at(merges, undone.pairs, result.calibration.heights(undone.mean)[:, None])
+    heights = {"appears": result.calibration.heights(labels.formed()), "merges": merges[1:]}
+    return pd.DataFrame({"label": found.label} | labels.columns() | shape_columns(found, result) | heights)
 
 
 def label_pairs(fine: Mapping[Node, Labelled], coarse: Mapping[Node, Labelled]) -> tuple[NDArray, NDArray]:

@@ -1,16 +1,15 @@
 """Paths and fsspec URLs."""
 
-import hashlib
 import os
 import shutil
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeGuard, TypeVar
+from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
 import fsspec
@@ -74,6 +73,11 @@ class Location:
     def options(self) -> dict[str, Any] | None:
         # Other processes write here too, so a remembered listing would be stale.
         return {"use_listings_cache": False} if self.url.startswith("s3://") else None
+
+    @property
+    def zarr_path(self) -> Path | str:
+        # Zarr takes any string with "::" in it for a chain of URLs.
+        return Path(self.url) if self.local else self.url
 
     def resolve(self) -> tuple[Any, str]:
         if self.local:
@@ -150,49 +154,43 @@ class Location:
         elif files := filesystem.find(path):
             filesystem.rm(files)
 
+    def holds(self, other: "Location") -> bool:
+        """Say whether the other location is this one, or lies inside it."""
+        outer, inner = (os.path.realpath(place.url) if place.local else str(place) for place in (self, other))
+        return f"{inner}/".startswith(outer.rstrip("/") + "/")
+
     def overlaps(self, other: "Location") -> bool:
-        """Say whether either location is, or lies inside, the other."""
-        one, two = (os.path.realpath(place.url) + "/" if place.local else f"{place}/" for place in (self, other))
-        return one.startswith(two) or two.startswith(one)
+        return self.holds(other) or other.holds(self)
 
 
-def fingerprint(locations: Iterable[Location], strict: bool = False) -> str:
-    """Digest the names, sizes and versions of files, and of all files under folders.
-
-    A strict digest also changes when a file's times are set back, and so when only its owner or links change.
-    """
-    digest = hashlib.sha256()
-    keys = ("size", "mtime", "ETag", "etag", "Last-Modified") + ("created",) * strict
-    for location in locations:
-        filesystem, path = location.resolve()
-        path = os.path.realpath(path) if location.local else path
-        files = filesystem.find(path, detail=True) if location.is_folder() else {"": filesystem.info(path)}
-        for name, info in sorted(files.items()):
-            version = [info.get(key) for key in keys]
-            digest.update(repr((str(location), name, version)).encode())
-    return digest.hexdigest()
-
-
-def is_remote(name: object) -> TypeGuard[Location]:
+def is_remote(name: object) -> bool:
     return isinstance(name, Location) and not name.local
 
 
-def patiently(location: Location, action: Callable[[], Result]) -> Result:
+def retried(name: object, action: Callable[[], Result]) -> Result:
     """Do something to storage. Remote storage may fail for a minute before that counts."""
-    waits = iter(() if location.local else RETRY_SECONDS)
-    while True:
+    for wait in RETRY_SECONDS if is_remote(name) else ():
         try:
             return action()
-        except FileNotFoundError:
-            causes = "it is damaged, is being replaced, or is on a disk that a worker lacks"
-            raise DsegError(f"{location}: is missing: {causes}") from None
-        except MemoryError:
+        except (FileNotFoundError, PermissionError, MemoryError):
             raise
-        except Exception as error:  # each storage library has its own exceptions
-            wait, cause = next(waits, None), getattr(error, "strerror", None) or error
-            if wait is None or isinstance(error, PermissionError):
-                raise DsegError(f"{location}: storage failed: {location.redacted(cause)}") from error
+        except Exception:  # each storage library has its own exceptions
             time.sleep(wait)
+    return action()
+
+
+def patiently(location: Location, action: Callable[[], Result]) -> Result:
+    """Do something to an output, and report a lasting failure as the storage's."""
+    try:
+        return retried(location, action)
+    except FileNotFoundError:
+        causes = "it is damaged, is being replaced, or is on a disk that a worker lacks"
+        raise DsegError(f"{location}: is missing: {causes}") from None
+    except MemoryError:
+        raise
+    except Exception as error:
+        cause = getattr(error, "strerror", None) or error
+        raise DsegError(f"{location}: storage failed: {location.redacted(cause)}") from error
 
 
 @contextmanager

@@ -98,6 +98,13 @@ class MemoryShelf:
             records |= other.records
         return MemoryShelf(self.grid, records)
 
+    def copy_to(self, other: Shelf) -> None:
+        for (name, node), record in self.records.items():
+            if isinstance(record, Raster):
+                other.write_leaves(node, record.values)
+            else:
+                other.put(name, node, record)
+
 
 def leaf_chunks(grid: Grid) -> tuple[int, ...]:
     """Chunks divide the tile, so that no two tasks write to one."""
@@ -136,7 +143,7 @@ class StoredShelf:
         import zarr
 
         place = self.location / "leaves"
-        return zarr.open_array(place.url, mode="r+", zarr_format=3, storage_options=place.options)
+        return zarr.open_array(place.zarr_path, mode="r+", zarr_format=3, storage_options=place.options)
 
     def read_leaves(self, box: Box) -> NDArray[np.int32]:
         labels: NDArray[np.int32] = patiently(self.location, lambda: self.leaves[box.slices])

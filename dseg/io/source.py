@@ -13,6 +13,7 @@ from dseg.errors import BadInputError, UsageError
 from dseg.grid import Box, Shape
 from dseg.io.locations import Location
 from dseg.io.readers.arrays import is_lazy
+from dseg.io.readers.crops import checked_box, cropped
 from dseg.io.readers.formats import open_layer
 from dseg.io.readers.layer import Layer, Selection, Windowed
 
@@ -156,7 +157,7 @@ def meaning_of(layer: Layer, selection: Selection) -> Meaning:
 def open_source(
     image: Any = None, contours: Any = None, mask: Any = None, selection: Selection = Selection()
 ) -> Source:
-    """Open the given layers; the selection applies to the first."""
+    """Open the given layers; the selection applies to the first, and its box to all."""
     layers: dict[str, Layer] = {}
     meanings = {}
     for role, given in (("image", image), ("contours", contours), ("mask", mask)):
@@ -172,4 +173,6 @@ def open_source(
             raise BadInputError(f"{layer.name}: the {noun}'s shape is {sizes}")
     if not layers.keys() - {"mask"}:
         raise UsageError("an image is a path, a URL or an array, not None")
+    if selection.box is not None:
+        layers = {role: cropped(layer, checked_box(selection.box, layer)) for role, layer in layers.items()}
     return Source(layers, meanings)

@@ -93,22 +93,24 @@ class Draft:
                 "dimension_names": ("y", "x"),
                 "storage_options": place.options,
             }
-            zarr.create_array(
-                place.url, shape=grid.shape, chunks=leaf_chunks(grid), dtype="int32", compressors=codec, **options
+            self.shelf.leaves = zarr.create_array(
+                place.zarr_path, shape=grid.shape, chunks=leaf_chunks(grid), dtype="int32", compressors=codec, **options
             )
 
     def owns(self) -> bool:
         owner = self.location / OWNER
         return patiently(owner, lambda: owner.exists() and owner.read() == self.token)
 
-    def publish(self, attributes: dict[str, Any]) -> None:
+    def publish(self, attributes: dict[str, Any]) -> dict[str, Any]:
         # Listing first means that a run which starts after the check loses nothing.
         others = other_runs(self.location, self.run)
         if not self.owns():
             raise DsegError(f"{self.location}: another run has taken this output over")
-        metadata = group_metadata({"dseg": {"format": FORMAT, "run": self.run} | attributes})
+        attributes = {"format": FORMAT, "run": self.run} | attributes
+        metadata = group_metadata({"dseg": attributes})
         patiently(self.location, lambda: (self.location / "zarr.json").write(metadata))
         self.tidy(others)
+        return attributes
 
     def tidy(self, others: list[Location]) -> None:
         """Remove other runs, scratch, and the halves of files that killed workers left."""

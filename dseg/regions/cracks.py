@@ -25,11 +25,11 @@ Cracks = NDArray[np.uint16]
 
 
 @kernel
-def sample_level(relief: NDArray, top: int, left: int, strengths: NDArray) -> None:
+def sample_level(plane: NDArray, top: int, left: int, strengths: NDArray) -> None:
     """Give each crack the larger of its two pixels."""
     for axis in range(2):
-        for y in range(min(strengths.shape[1], relief.shape[0] - top - axis)):
-            near, far, out = relief[top + y, left:], relief[top + y + axis, left + 1 - axis :], strengths[axis, y]
+        for y in range(min(strengths.shape[1], plane.shape[0] - top - axis)):
+            near, far, out = plane[top + y, left:], plane[top + y + axis, left + 1 - axis :], strengths[axis, y]
             for x in range(min(len(out), len(far))):
                 out[x] = np.int32(max(near[x], far[x]) * np.float32(FULL_STRENGTH) + np.float32(0.5))
 
@@ -62,20 +62,24 @@ def relief_of(signal: NDArray[np.float32]) -> NDArray[np.float32]:
     return energy
 
 
-def find_cracks(signal: NDArray[np.float32], valid: NDArray[np.bool_] | None, core: tuple[slice, slice]) -> Cracks:
+def find_cracks(
+    signal: NDArray[np.float32],
+    valid: NDArray[np.bool_] | None,
+    core: tuple[slice, slice],
+    relief: NDArray | None = None,
+) -> Cracks:
     """Return the (3, y, x) cracks of the core of an (orientation, y, x) signal in [0, 1].
 
     The core starts on a cell corner of the image, and the signal reaches `MARGIN` pixels beyond it
-    or to the image's border.
+    or to the image's border. Basins are those of `relief`, by default the signal's own.
     """
     signal = np.ascontiguousarray(signal)
-    relief = relief_of(signal)
-    links = link_pixels(relief, valid)
+    links = link_pixels(relief_of(signal) if relief is None else np.ascontiguousarray(relief), valid)
     cracks = np.zeros((3, *links[core].shape), np.uint16)
     cracks[0] = links[core]
     top, left = core[0].start, core[1].start
     if len(signal) == 1:
-        sample_level(relief, top, left, cracks[1:])
+        sample_level(signal[0], top, left, cracks[1:])
     else:
         sample_oriented(signal, top, left, orient_cracks(links, core, len(signal)), cracks[1:])
     return cracks

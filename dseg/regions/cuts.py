@@ -92,16 +92,22 @@ def leaf_regions(leaves: Leaves) -> Regions:
     return Regions(np.arange(len(leaves.first), dtype=np.int32), leaves.first, np.zeros(len(leaves.first)))
 
 
-def gather_regions(branch: Branch, children: Sequence[Regions], cut: Cut) -> tuple[Regions, Memo]:
-    sizes = [len(child.first) for child in children]
-    starts = np.cumsum([0, *sizes[:-1]]).tolist()
-    of_input = np.concatenate([child.of_port + start for child, start in zip(children, starts, strict=True)])
-    pairs, undone = of_input.take(branch.pairs), cut.undoes(branch)
+def input_regions(children: Sequence[Regions]) -> tuple[NDArray[np.int32], list[int]]:
+    """Number the children's regions one after another; return each input's, and where each child's start."""
+    starts = np.cumsum([0, *(len(child.first) for child in children)]).tolist()
+    return np.concatenate([child.of_port + start for child, start in zip(children, starts, strict=False)]), starts
+
+
+def gather_regions(
+    branch: Branch, children: Sequence[Regions], undone: NDArray[np.bool_], min_size: int
+) -> tuple[Regions, Memo]:
+    (of_input, _), sizes = input_regions(children), [len(child.first) for child in children]
+    pairs = of_input.take(branch.pairs)
     numbers, count, _ = components(sum(sizes), pairs.compress(~undone, axis=0))
     first, formed = np.full(count, np.iinfo(np.int64).max), np.zeros(count)
     np.minimum.at(first, numbers, np.concatenate([child.first for child in children]))
     np.maximum.at(formed, numbers, np.concatenate([child.formed for child in children]))
-    np.maximum.at(formed, numbers[pairs[:, 0]], np.where(~undone & (branch.smaller >= cut.min_size), branch.mean, 0))
+    np.maximum.at(formed, numbers[pairs[:, 0]], np.where(~undone & (branch.smaller >= min_size), branch.mean, 0))
     memo = Memo(numbers, sizes, Undone(numbers[pairs[undone]], branch.mean[undone], branch.key[undone]))
     return Regions(numbers[of_input[branch.ports]], first, formed), memo
 

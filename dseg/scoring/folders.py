@@ -78,7 +78,9 @@ class Scored:
         return rows
 
     def rows_csv(self) -> str:
-        return csv_text([{"image": image} | row for image, row in self.rows().items()])
+        rows = self.rows()
+        names = list(dict.fromkeys(name for row in rows.values() for name in row))
+        return csv_text(["image", *names], ([image, *map(row.get, names)] for image, row in rows.items()))
 
 
 def score_folder(results: Location, truth: Location, thresholds: int = 99, void: int | None = None) -> Scored:

@@ -150,7 +150,9 @@ def cue_tasks(job: Job, source: Source, runner: Runner) -> Iterator[list[Any]]:
         tiles_in = grid.tiles_in(box)
         wanted = [not job.shelf.has("cracks", tile) for tile in tiles_in]
         if any(wanted):
-            cracks, layers = map_haloed(finder, source, box, grid.tile, job.finder.halo, 3, np.uint16)
+            cracks, layers = map_haloed(
+                finder, source, box, grid.tile, job.finder.halo, job.finder.detection.stride, 3, np.uint16
+            )
             chunks = zip(*(array.to_delayed(optimize_graph=False).ravel() for array in (cracks, *layers)), strict=True)
             yield [
                 runner.task(partial(shelve_block, source.meanings, tile), shared, *inputs)

@@ -14,11 +14,12 @@ from dseg.errors import DsegError, UsageError
 from dseg.io.locations import Location
 
 LOOPBACK = "127.0.0.1"
+# Memory that one tile frees is kept for the next, which then need not fault it in page by page.
+WORKER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": str(1 << 28), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
 # Tasks hold their memory outside Dask's view and free it when they end; there is nothing to spill or wait for.
 WORKER_SETTINGS = {
     "distributed.worker.memory.pause": False,
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 1 << 28,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 25,
+    **{f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in WORKER_ENVIRONMENT.items()},
     "distributed.worker.profile.enabled": False,
     # This long after a worker dies, Dask drops it for good if it is away, even because it died once more.
     "distributed.deploy.lost-worker-timeout": "365d",
@@ -26,13 +27,13 @@ WORKER_SETTINGS = {
 
 
 @contextmanager
-def local_cluster(workers: int, memory_limit: str = "auto", dashboard: str = f"{LOOPBACK}:0") -> Iterator[Any]:
+def local_cluster(workers: int, memory_limit: str | None = None, dashboard: str | None = None) -> Iterator[Any]:
     whole_number("workers", workers, 1)
     try:
-        limit = memory_limit if memory_limit == "auto" else parse_bytes(memory_limit)
+        limit = "auto" if memory_limit is None else parse_bytes(memory_limit)
     except ValueError:
         raise UsageError(f"the memory limit is a size such as 3GB, not {memory_limit!r}") from None
-    host, _, port = dashboard.rpartition(":")
+    host, _, port = (dashboard or ":0").rpartition(":")
     with (
         dask.config.set(WORKER_SETTINGS),
         LocalCluster(
@@ -47,6 +48,14 @@ def local_cluster(workers: int, memory_limit: str = "auto", dashboard: str = f"{
         ) as cluster,
     ):
         yield cluster
+
+
+@contextmanager
+def local_client(workers: int, memory_limit: str | None, dashboard: str | None) -> Iterator[Any]:
+    with local_cluster(workers, memory_limit, dashboard) as cluster, cluster.get_client() as client:
+        if dashboard:
+            logging.getLogger(__name__).info("dashboard: %s", cluster.dashboard_link)
+        yield client
 
 
 @contextmanager

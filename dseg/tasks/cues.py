@@ -1,5 +1,6 @@
 """Local cues on overlapping tiles."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -9,10 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dseg.detectors.detection import Detection, GivenContours
+from dseg.detectors.detection import Detection, GivenContours, Response
 from dseg.grid import Box, Shape, round_up
 from dseg.io.readers.arrays import is_lazy
-from dseg.io.readers.layer import Layer, Windowed
+from dseg.io.readers.crops import cropped_array
+from dseg.io.readers.layer import Layer
 from dseg.io.source import Patch, Source, interpret
 from dseg.regions.cracks import MARGIN, Cracks, find_cracks
 from dseg.regions.orientation import CELL
@@ -32,20 +34,17 @@ class CrackFinder:
     def __call__(self, window: Box, core: Box, patch: Patch) -> Cracks:
         if patch.valid is not None and not patch.valid[core.within(window)].any():
             return np.zeros((3, *core.shape), np.uint16)
-        return self.reduce(self.detection(patch.pixels, patch.valid), window, core, patch)
-
-    def reduce(self, signal: NDArray[np.float32], window: Box, core: Box, patch: Patch) -> Cracks:
         near = core.grown(MARGIN, self.shape).overlap(window)
-        return find_cracks(signal[:, *near.within(window)], patch.cut(near.within(window)).valid, core.within(near))
+        return self.reduce(self.respond(window, near, patch), near, core, patch.cut(near.within(window)))
 
+    def respond(self, window: Box, wanted: Box, patch: Patch) -> Response:
+        return self.detection(patch.pixels, patch.valid, wanted.shifted(-window.top, -window.left))
 
-class Cropped(Windowed):
-    def __init__(self, array: Windowed, box: Box) -> None:
-        super().__init__(array.name, (*box.shape, array.shape[2]), array.dtype)
-        self.array, self.box = array, box
-
-    def read(self, box: Box) -> NDArray:
-        return self.array[box.shifted(self.box.top, self.box.left).slices]
+    def reduce(self, response: Response, covered: Box, core: Box, patch: Patch) -> Cracks:
+        """Return a core's cracks, from a response and a patch that both cover a box around it."""
+        near = core.grown(MARGIN, self.shape).overlap(covered)
+        signal, relief = response.cut(near.within(covered))
+        return find_cracks(signal, patch.cut(near.within(covered)).valid, core.within(near), relief)
 
 
 def lazy_layer(layer: Layer, box: Box, chunks: tuple[Any, ...]) -> Any:
@@ -54,8 +53,9 @@ def lazy_layer(layer: Layer, box: Box, chunks: tuple[Any, ...]) -> Any:
     array = layer.upright()
     if is_lazy(array):
         return array[box.slices].rechunk((*chunks, -1))
-    part = array[box.slices] if isinstance(array, np.ndarray) else Cropped(array, box)
-    return dask.array.from_array(part, (*chunks, -1), name=False, meta=np.empty((0, 0, 0), array.dtype))
+    return dask.array.from_array(
+        cropped_array(array, box), (*chunks, -1), name=False, meta=np.empty((0, 0, 0), array.dtype)
+    )
 
 
 def block_edges(start: int, stop: int, inner_start: int, tile: int, depth: int) -> list[int]:
@@ -89,6 +89,7 @@ def map_haloed(
     box: Box,
     tile: int,
     depth: int,
+    stride: int,
     planes: int,
     dtype: type,
 ) -> tuple[Any, list[Any]]:
@@ -99,7 +100,7 @@ def map_haloed(
     import dask.array
 
     # Blocks on the rim only lend pixels, but where one is joined to a thin tile it must start on a cell too.
-    outer = box.grown(round_up(depth, CELL), source.shape)
+    outer = box.grown(round_up(depth, math.lcm(CELL, stride)), source.shape)
     edges = [
         block_edges(outer.top, outer.bottom, box.top, tile, depth),
         block_edges(outer.left, outer.right, box.left, tile, depth),

@@ -5,6 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from dseg.detectors.scales import UNSCALED, Scales
 from dseg.errors import DsegError
 from dseg.grid import Grid, round_up
 from dseg.io.locations import Location
@@ -18,7 +19,8 @@ SMALLEST_TILE = 256
 LIBRARIES = 350e6
 # Peak bytes for each pixel of a haloed tile, beside the source's own; `benchmarks/memory.py` measures them.
 # The network's is a quarter higher, since its allocator grows over tiles of different shapes.
-DETECTOR_BYTES = {"net": 320, "gpb": 200, "canny": 60, "contours": 70}
+DETECTOR_BYTES = {"net": 320, "gpb": 200, "dcseg": 150, "canny": 60, "contours": 70}
+RESCALED_BYTES = 110  # for each pixel of a tile, to bring a signal to full size and find its regions
 WINDOW_BYTES = {"none": 0, "reduced": 120, "full": 3600}
 # Bytes for each pixel of the image, for photographs.
 RESULT_BYTES, SCRATCH_BYTES, SPECTRAL_SCRATCH_BYTES, HELD_RESULT_BYTES = 1.0, 0.3, 5.0, 9.0
@@ -55,6 +57,7 @@ class Plan:
 class Workload:
     source: Source
     method: str
+    scales: Scales
     halo: int
     step: int  # tiles are multiples of this
     spectral: str
@@ -66,8 +69,8 @@ class Workload:
 
         bands = max(len(meaning.bands) for meaning in self.source.meanings.values())
         detecting = area(tile + 2 * self.halo) * (
-            DETECTOR_BYTES[self.method] + 3 * self.source.pixel_bytes + 12 * bands
-        )
+            DETECTOR_BYTES[self.method] / float(self.scales[0]) ** 2 + 3 * self.source.pixel_bytes + 12 * bands
+        ) + area(tile) * RESCALED_BYTES * (self.scales != UNSCALED)
         solving = area(self.window) * WINDOW_BYTES[self.spectral] + 40 * area(tile + self.window) * (
             self.spectral != "none"
         )

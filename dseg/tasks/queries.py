@@ -85,7 +85,8 @@ def cut_for_count(shelf: Shelf, runner: Runner, cut: cuts.Cut, regions: int) -> 
 
 def gather_regions(shelf: Shelf, cut: cuts.Cut, node: Node, *children: cuts.Regions) -> tuple[cuts.Regions, cuts.Memo]:
     below = children or [cuts.leaf_regions(shelf.get("leaves", node, Leaves))]
-    return cuts.gather_regions(shelf.get("branch", node, Branch), below, cut)
+    branch = shelf.get("branch", node, Branch)
+    return cuts.gather_regions(branch, below, cut.undoes(branch), cut.min_size)
 
 
 class Labelled(NamedTuple):
@@ -135,6 +136,14 @@ class Labels(Tiled):
         """Return, for each label from 1, the mean strength of the merge that formed it."""
         formed: NDArray[np.float64] = self.runner.compute([self.spread.summary])[0]
         return formed
+
+    def painted(self) -> tuple[Tiled, int]:
+        """Return what a label image of this cut holds, and the largest value in it."""
+        return self, len(self.formed())
+
+    def columns(self) -> dict[str, NDArray]:
+        """Return what a table says of each label, beyond its measures."""
+        return {}
 
     def undone(self) -> cuts.Undone:
         tasks = [self.runner.task(undone_in, part) for part in self.spread.parts.values()]

@@ -14,6 +14,11 @@ from dseg.tasks import queries
 from dseg.tasks.runner import Runner, choose_runner
 
 
+def check_one_kind(threshold: Any, regions: Any) -> None:
+    if threshold is not None and regions is not None:
+        raise UsageError("give a threshold or a number of regions, not both")
+
+
 class Result:
     def __init__(self, shelf: Shelf, attributes: Mapping[str, Any], source: Source | None = None) -> None:
         self.shelf, self.attributes, self.source = shelf, dict(attributes), source
@@ -36,8 +41,7 @@ class Result:
         return choose_runner(self.stored and self.shelf.grid.size() > 1)
 
     def cut(self, threshold: float | None = None, regions: int | None = None, min_size: int = 1) -> Cut:
-        if threshold is not None and regions is not None:
-            raise UsageError("give a threshold or a number of regions, not both")
+        check_one_kind(threshold, regions)
         cut = Cut(self.calibration, max(1, whole_number("min_size", min_size, 0)))
         if regions is not None:
             return queries.cut_for_count(self.shelf, self.runner(), cut, whole_number("regions", regions, 1))

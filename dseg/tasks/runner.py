@@ -4,6 +4,9 @@ import sys
 import time
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextvars import ContextVar
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
@@ -11,11 +14,12 @@ from typing import Any
 import psutil
 
 import dseg
-from dseg.errors import BadInputError, DsegError
+from dseg.errors import BadInputError, DsegError, WorkerKilledError
 from dseg.progress import progress_bar
 
 Advance = Callable[[int], object]
 UNKNOWN_MEMORY = 4e9  # assumed for a thread of workers that state no limit, or have not started
+TASK_MEMORY: ContextVar[float | None] = ContextVar("TASK_MEMORY", default=None)
 
 
 class Runner:
@@ -24,13 +28,16 @@ class Runner:
     lazy = False
     remote = False
 
+    def __init__(self, memory: float | None = None) -> None:
+        self.memory = memory
+
     @cached_property
     def threads(self) -> int:
         return 1
 
     @property
     def thread_memory(self) -> float:
-        return float(psutil.virtual_memory().total) / self.threads
+        return self.memory or float(psutil.virtual_memory().total) / self.threads
 
     def task(self, function: Callable[..., Any], *inputs: Any) -> Any:
         """Call `function` on the results of other tasks. Bind constants to it with `functools.partial`."""
@@ -67,6 +74,25 @@ class Runner:
         while batch := list(islice(pending, 2 * self.threads if self.lazy else 1)):
             yield from self.compute(batch)
 
+    @contextmanager
+    def executor(self, function: Callable[..., Any]) -> Iterator[Callable[..., Future[Any]]]:
+        """Yield a way to start calls of a function one by one, each with a thread to itself."""
+        pool = ThreadPoolExecutor(self.threads)
+        try:
+            yield partial(pool.submit, whole_job, self.thread_memory, function)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    def explaining(self) -> AbstractContextManager[None]:
+        """Put the faults of the machinery, as opposed to those of tasks, in the user's terms."""
+        return nullcontext()
+
+
+def whole_job(memory: float, function: Callable[..., Any], *inputs: Any) -> Any:
+    """Run a task that makes runners of its own, which must stay in its thread and its share of the memory."""
+    TASK_MEMORY.set(memory)
+    return function(*inputs)
+
 
 def name_of(function: Callable[..., Any]) -> str:
     return str(getattr(getattr(function, "func", function), "__name__", "part")).replace("_", "-")
@@ -93,8 +119,6 @@ class Threads(Runner):
         return delayed_call(name_of(function), function, inputs)
 
     def run(self, tasks: Sequence[Any], counted: Sequence[Any], advance: Advance) -> list[Any]:
-        from concurrent.futures import ThreadPoolExecutor
-
         import dask
 
         keys = {task.key for task in counted}
@@ -161,16 +185,12 @@ class Cluster(Threads):
         futures = self.client.compute([*tasks, *(self.task(nothing, task) for task in counted)])
         try:
             marks = set(futures[len(tasks) :])
-            for future in distributed.as_completed(futures, loop=self.client.loop):
-                if future.status != "finished":
-                    future.result()
-                advance(future in marks)
-            return list(self.client.gather(futures[: len(tasks)]))
-        except distributed.KilledWorker as error:
-            remedy = "give them more memory, or use a smaller --tile"
-            raise DsegError(f"task {error.task} killed every worker that ran it; {remedy}") from None
-        except ImportError as error:
-            raise DsegError(f"a worker cannot run dseg {dseg.__version__} ({error}); install it everywhere") from None
+            with self.explaining():
+                for future in distributed.as_completed(futures, loop=self.client.loop):
+                    if future.status != "finished":
+                        future.result()
+                    advance(future in marks)
+                return list(self.client.gather(futures[: len(tasks)]))
         except BadInputError:
             # The output is about to be removed, which a task that is still writing would undo.
             self.client.cancel(futures)
@@ -184,17 +204,40 @@ class Cluster(Threads):
     def keep(self, tasks: Sequence[Any]) -> list[Any]:
         return list(self.client.persist(list(tasks)))
 
+    @contextmanager
+    def executor(self, function: Callable[..., Any]) -> Iterator[Callable[..., Future[Any]]]:
+        pool = self.client.get_executor(pure=False)
+        try:
+            yield partial(pool.submit, partial(of_version, dseg.__version__, function))
+        finally:
+            pool.shutdown(wait=False)
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        import distributed
+
+        try:
+            yield
+        except distributed.KilledWorker as error:
+            remedy = "give them more memory, or use a smaller --tile"
+            raise WorkerKilledError(f"task {error.task} killed every worker that ran it; {remedy}") from None
+        except CancelledError:
+            raise DsegError("the scheduler was lost; the same command goes on from here") from None
+        except ImportError as error:
+            raise DsegError(f"a worker cannot run dseg {dseg.__version__} ({error}); install it everywhere") from None
+
 
 def choose_runner(parallel: bool = True) -> Runner:
     """Use the active client if there is one. Inside a task, the cluster is already busy with its siblings."""
-    if not parallel:
-        return Runner()
+    if not parallel or TASK_MEMORY.get():
+        return Runner(TASK_MEMORY.get())
     if "distributed" not in sys.modules:
         return Threads()
     import distributed
 
     if hasattr(distributed.worker.thread_state, "key"):
-        return Runner()
+        worker = distributed.get_worker()
+        return Runner((worker.memory_manager.memory_limit or 0) / worker.state.nthreads)
     try:
         client = distributed.Client.current()
     except ValueError:

@@ -45,8 +45,9 @@ class SignalFinder:
     def __call__(self, window: Box, core: Box, patch: Patch) -> Signal:
         shape, spectral = self.finder.shape, self.tuning.spectral
         near = core.grown(2 * THINNING_HALO, shape).overlap(window)
-        local = self.finder.detection(patch.pixels, patch.valid)
-        signal = local[:, *near.within(window)]
+        covered = window if spectral else near
+        local = self.finder.respond(window, covered, patch)
+        signal = local.signal[:, *near.within(covered)]
         if spectral is not None:
             from dseg.regions.spectral.solve import blend, solve_windows
 

@@ -44,7 +44,7 @@ def streamed_to(layer: Layer, place: Location) -> Any:
         options: dict[str, Any] = {"compressors": BloscCodec(cname="lz4", clevel=1), "overwrite": True}
         options |= {"shape": layer.array.shape, "dtype": layer.array.dtype, "storage_options": place.options}
         chunks = rows, min(width, CHUNK * CHUNK // rows), bands
-        array = patiently(place, lambda: zarr.create_array(place.url, chunks=chunks, **options))
+        array = patiently(place, lambda: zarr.create_array(place.zarr_path, chunks=chunks, **options))
         for index, strip in enumerate(layer.array.strips(rows)):
             patiently(place, partial(array.set_basic_selection, slice(index * rows, (index + 1) * rows), strip))
         patiently(place, lambda: done.write(b""))

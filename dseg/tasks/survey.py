@@ -1,14 +1,14 @@
 """Settle what depends on the whole image, from a sample that does not depend on the tiling."""
 
+import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dseg.detectors.detection import Detection, GivenContours
-from dseg.detectors.detector import Detector
 from dseg.detectors.intensity import Ranges, find_ranges, nominal_white
 from dseg.grid import Box, Grid, Shape
 from dseg.io.readers.arrays import is_lazy
@@ -19,19 +19,20 @@ PATCH = 160
 PATCHES = 36
 WHOLE_PIXELS = 1 << 20
 SCAN_BYTES = 1 << 25
+WIDEST_SAMPLE = 4  # patches grow with the scale that they will be reduced by, up to this factor
 
 
-def sample_boxes(shape: Shape) -> list[Box]:
+def sample_boxes(shape: Shape, widening: int) -> list[Box]:
     """Return the whole of a small image, or patches spread evenly over a large one."""
-    height, width = shape
-    if height * width <= WHOLE_PIXELS:
+    (height, width), side = shape, PATCH * widening
+    if height * width <= WHOLE_PIXELS * widening**2:
         return [Box.of(shape)]
     rows = int(np.clip(round(np.sqrt(PATCHES * height / width)), 1, PATCHES))
     tops, lefts = (
-        np.maximum((np.arange(count) + 0.5) * length / count - PATCH / 2, 0).astype(int).tolist()
+        np.maximum((np.arange(count) + 0.5) * length / count - side / 2, 0).astype(int).tolist()
         for length, count in ((height, rows), (width, PATCHES // rows))
     )
-    return [Box(0, 0, PATCH, PATCH).shifted(top, left).overlap(Box.of(shape)) for top in tops for left in lefts]
+    return [Box(0, 0, side, side).shifted(top, left).overlap(Box.of(shape)) for top in tops for left in lefts]
 
 
 def patch_task(source: Source, runner: Runner, box: Box, then: Callable[[Patch], Any]) -> Any:
@@ -56,10 +57,10 @@ def detached(patch: Patch) -> Patch:
     return Patch(np.ascontiguousarray(patch.pixels), patch.pixels[:0, :0].copy(), patch.valid)
 
 
-def read_sample(source: Source, runner: Runner) -> list[Patch]:
+def read_sample(source: Source, runner: Runner, widening: int = 1) -> list[Patch]:
     in_memory = all(isinstance(layer.array, np.ndarray) for layer in source.layers.values())
     runner = Runner() if in_memory else runner
-    return runner.compute([patch_task(source, runner, box, detached) for box in sample_boxes(source.shape)])
+    return runner.compute([patch_task(source, runner, box, detached) for box in sample_boxes(source.shape, widening)])
 
 
 def patch_extremes(patch: Patch) -> NDArray[np.float64]:
@@ -86,15 +87,19 @@ def survey_ranges(source: Source, runner: Runner, sample: Sequence[Patch]) -> Ra
 
 
 def survey(
-    source: Source, runner: Runner, detector: Detector | None, ranges: Ranges | None
+    source: Source, runner: Runner, detection: Detection | None, ranges: Ranges | None
 ) -> Detection | GivenContours:
-    if detector is None:
+    if detection is None:
         layer = source.layers["contours"]
         return GivenContours(layer.name, contour_white(source, runner, layer.array.dtype))
-    sample = read_sample(source, runner)
-    ranges = ranges or survey_ranges(source, runner, sample)
-    with_data = [(patch.pixels, patch.valid) for patch in sample if patch.valid is None or patch.valid.any()]
-    return Detection.fit(detector, ranges, source.may_have_gaps, with_data or [(sample[0].pixels, None)])
+    sample = cache(partial(read_sample, source, runner))
+
+    def with_data() -> list[tuple[NDArray, NDArray | None]]:
+        patches = sample(min(math.ceil(detection.scales[-1]), WIDEST_SAMPLE))
+        found = [(patch.pixels, patch.valid) for patch in patches if patch.valid is None or patch.valid.any()]
+        return found or [(patches[0].pixels, None)]
+
+    return detection.fit(ranges or survey_ranges(source, runner, sample(1)), with_data)
 
 
 def contour_white(source: Source, runner: Runner, dtype: np.dtype) -> float:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from fractions import Fraction
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,7 +31,7 @@ class Cues:
 
     def __init__(self, pixels: Pixels) -> None:
         self.shape = pixels.shape[1:]
-        gradients = all_gradients(pixels, find_centres([lab(pixels)[0]]))
+        gradients = all_gradients(pixels, find_centres([lab(pixels)[0]]), Fraction(1), {})
         self.packed = [(cue, r, np.rint(255 * np.sqrt(np.minimum(g, 1))).astype(np.uint8)) for cue, r, g in gradients]
 
     def signal(self, weights: Parameters) -> Signal:

@@ -9,6 +9,7 @@ from scipy.optimize import isotonic_regression
 
 from dseg.detectors.detection import Detection
 from dseg.detectors.detector import Detector, Signal
+from dseg.detectors.scales import UNSCALED
 from dseg.evaluation import scores
 from dseg.evaluation.boundaries import Curve, Judge
 from dseg.grid import Box
@@ -39,8 +40,8 @@ def signal_cracks(signal: Signal) -> Cracks:
 
 def example_cracks(detector: Detector, example: Example) -> Cracks:
     pixels = np.moveaxis(example.pixels, 0, 2)
-    detection = Detection.fit(detector, ((0, 255),) * pixels.shape[2], False, [(pixels, None)])
-    return signal_cracks(detection(pixels, None))
+    detection = Detection(detector, UNSCALED, False).fit(((0, 255),) * pixels.shape[2], lambda: [(pixels, None)])
+    return signal_cracks(detection(pixels, None, Box.of(pixels.shape)).signal)
 
 
 def merged_heights(cracks: Cracks, spectral: Spectral | None = None) -> NDArray[np.float32]:

@@ -1,7 +1,8 @@
 """Brightness, colour and texture gradients at three scales, and their combination, mPb."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import cache, reduce
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 
 from dseg.compiled import kernel
 from dseg.detectors.colour import lab
-from dseg.detectors.detector import ORIENTATIONS, Pixels, Signal
+from dseg.detectors.detector import ORIENTATIONS, Cues, Pixels, Signal
 from dseg.detectors.filters import blur, doubled, padded_to, pooled
 from dseg.detectors.gpb import textons
 from dseg.detectors.gpb.half_discs import FULL_BIN, half_disc_gradient, savitzky_golay
@@ -41,8 +42,13 @@ def bin_weights(channel: str) -> NDArray[np.uint8]:
     return np.rint(FULL_BIN * weights / weights.sum(axis=0)).astype(np.uint8)
 
 
-def channel_gradients(channel: str, values: NDArray[np.uint8]) -> Iterator[tuple[int, Signal]]:
-    """Yield each radius with its gradient, at the resolution of its pooling."""
+def channel_gradients(
+    channel: str, values: NDArray[np.uint8], scale: Fraction, cues: Cues
+) -> Iterator[tuple[int, Signal]]:
+    """Yield each radius with its gradient, at the resolution of its pooling.
+
+    A pooled disc is the next octave's unpooled one, so `cues` keeps it. Textons differ between scales.
+    """
     weights = bin_weights(channel)
     weights = weights[weights[:, values.min() : int(values.max()) + 1].any(axis=1)]
     index = values.astype(np.intp)
@@ -50,16 +56,22 @@ def channel_gradients(channel: str, values: NDArray[np.uint8]) -> Iterator[tuple
     for radius in RADII[channel]:
         if radius > pool * WIDEST_DISC:
             bins, pool = ((pooled(bins, 2, np.uint16) + 2) >> 2).astype(np.uint8), 2 * pool
-        gradient = half_disc_gradient(bins, bins.shape[1:], radius // pool)
+        key = channel, radius * scale, pool * scale
+        if key in cues:
+            gradient = padded_to(cues[key], LARGEST_POOL // pool)
+        else:
+            gradient = half_disc_gradient(bins, bins.shape[1:], radius // pool)
+        if pool > 1 and channel != "texture":
+            cues[key] = gradient
         # Chi-squared grows with the square of a faint step, which would lose it.
         yield radius, np.sqrt(gradient, out=gradient) if channel == "brightness" and pool == 1 else gradient
 
 
-def all_gradients(pixels: Pixels, centres: NDArray[np.float32]) -> Iterator[Gradient]:
+def all_gradients(pixels: Pixels, centres: NDArray[np.float32], scale: Fraction, cues: Cues) -> Iterator[Gradient]:
     planes = lab(padded_to(pixels, LARGEST_POOL))
     channels = dict(zip(RADII, planes, strict=False)) | {"texture": textons.assign_textons(planes[0], centres)}
     for channel, values in channels.items():
-        for radius, gradient in channel_gradients(channel, values):
+        for radius, gradient in channel_gradients(channel, values, scale, cues):
             yield f"{channel} {radius}", radius, gradient
 
 
@@ -109,12 +121,18 @@ class LocalCues:
     halo = textons.REACH + 20 + 20 + 48 + 2 * 2 * LARGEST_POOL
     stride = LARGEST_POOL
 
-    def fitted(self, sample: Sequence[Pixels]) -> "LocalCues":
-        centres = textons.find_centres([lab(patch)[0] for patch in sample])
-        colourless = all((patch == patch[0]).all() for patch in sample)
+    def fitted(self, sample: Iterable[Pixels]) -> "LocalCues":
+        patches = list(sample)
+        centres = textons.find_centres([lab(patch)[0] for patch in patches])
+        colourless = all((patch == patch[0]).all() for patch in patches)
         return replace(self, centres=centres, colour=self.grey if colourless else self.colour)
 
     def __call__(self, pixels: Pixels) -> Signal:
+        return self.sharing(pixels, Fraction(1), {})
+
+    def sharing(self, pixels: Pixels, scale: Fraction, cues: Cues) -> Signal:
         assert self.centres is not None, "textons come from `fitted`"
-        signal = combine(all_gradients(pixels, self.centres), self.colour if len(pixels) == 3 else self.grey)
+        signal = combine(
+            all_gradients(pixels, self.centres, scale, cues), self.colour if len(pixels) == 3 else self.grey
+        )
         return signal[:, : pixels.shape[1], : pixels.shape[2]]

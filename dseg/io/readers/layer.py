@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from dseg.errors import UsageError
 from dseg.grid import Box
-from dseg.io.locations import Location, is_remote, patiently, reading
+from dseg.io.locations import Location, reading, retried
 
 
 class Selection(NamedTuple):
@@ -21,6 +21,7 @@ class Selection(NamedTuple):
     axes: str | None = None
     bands: Sequence[int] | None = None
     nodata: float | None = None
+    box: Sequence[int] | None = None
 
     def check_level(self, name: object, levels: int) -> None:
         if not 0 <= self.level < levels:
@@ -42,13 +43,16 @@ class Windowed(ABC):
         (top, bottom, _), (left, right, _) = key[0].indices(self.shape[0]), key[1].indices(self.shape[1])
         box = Box(top, left, bottom, right)
         with reading(self.name):
-            pixels = patiently(self.name, lambda: self.read(box)) if is_remote(self.name) else self.read(box)
+            pixels = retried(self.name, lambda: self.read(box))
         return pixels.astype(self.dtype, copy=False)
 
     def strips(self, rows: int) -> Iterator[NDArray]:
         """Yield the whole array from top to bottom."""
-        for top in range(0, self.shape[0], rows):
-            yield self[top : top + rows, :]
+        return self.strips_of(rows, Box.of(self.shape))
+
+    def strips_of(self, rows: int, box: Box) -> Iterator[NDArray]:
+        for top in range(box.top, box.bottom, rows):
+            yield self[top : min(top + rows, box.bottom), box.left : box.right]
 
 
 class Upright(Windowed):
@@ -60,12 +64,15 @@ class Upright(Windowed):
         height, width, bands = array.shape
         super().__init__(name, (width, height, bands) if self.turned else array.shape, array.dtype)
 
-    def read(self, box: Box) -> NDArray:
+    def stored_box(self, box: Box) -> Box:
         window = list(box.slices[::-1] if self.turned else box.slices)
         for axis in self.flips:
             size = self.array.shape[axis]
             window[axis] = slice(size - window[axis].stop, size - window[axis].start)
-        pixels = np.flip(self.array[tuple(window)], tuple(self.flips))
+        return Box(window[0].start, window[1].start, window[0].stop, window[1].stop)
+
+    def read(self, box: Box) -> NDArray:
+        pixels = np.flip(self.array[self.stored_box(box).slices], tuple(self.flips))
         return pixels.swapaxes(0, 1) if self.turned else pixels
 
 
@@ -81,7 +88,8 @@ class Layer:
     streamed: bool = False
     decoder_bytes: int = 0  # the least memory that any read takes
     orientation: int = 1
-    # Stored with the result: `georeference`, `pixel_size` (y, x), `unit`, `reduction` of the level, `photograph`.
+    # Stored with the result: `georeference`, `pixel_size` (y, x), `unit`, `reduction` of the level, `origin`
+    # of a crop, and whether it is a camera's `photograph`.
     facts: dict[str, Any] = field(default_factory=dict)
 
     @property

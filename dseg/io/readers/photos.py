@@ -25,6 +25,7 @@ DTYPES = {
     "double": "f8",
 }
 PAGED_LOADERS = ("gif", "webp", "heif")
+CAMERA_ASPECTS = (4 / 3, 3 / 2, 16 / 9)
 
 
 @contextmanager
@@ -50,13 +51,20 @@ class Photo(Windowed):
         with decoding(self.location, self.page) as image:
             return np.asarray(image.crop(box.left, box.top, *box.shape[::-1]).numpy()).reshape(*box.shape, -1)
 
-    def strips(self, rows: int) -> Iterator[NDArray]:
-        height, width, bands = self.shape
+    def strips_of(self, rows: int, box: Box) -> Iterator[NDArray]:
+        width = box.shape[1]
         with reading(self.location), decoding(self.location, self.page) as image:
             region = pyvips.Region.new(image)
-            for top in range(0, height, rows):
-                data = region.fetch(0, top, width, min(rows, height - top))
-                yield np.frombuffer(data, self.dtype).reshape(-1, width, bands)
+            for top in range(box.top, box.bottom, rows):
+                data = region.fetch(box.left, top, width, min(rows, box.bottom - top))
+                yield np.frombuffer(data, self.dtype).reshape(-1, width, self.shape[2])
+
+
+def is_photograph(image: Any, loader: str) -> bool:
+    """Take a lossy picture for a camera's if it has EXIF data or, where that was stripped, a camera's frame."""
+    aspect = max(image.width, image.height) / min(image.width, image.height)
+    framed = any(abs(aspect / usual - 1) < 0.01 for usual in CAMERA_ASPECTS)
+    return loader.startswith(("jpeg", "uhdr", "webp", "heif")) and (framed or "exif-data" in image.get_fields())
 
 
 def open_photo(location: Location, selection: Selection, page: int = 0) -> Layer:
@@ -76,5 +84,5 @@ def open_photo(location: Location, selection: Selection, page: int = 0) -> Layer
             streamed=True,
             decoder_bytes=2 * photo.dtype.itemsize * image.height * image.width * image.bands if whole else 0,
             orientation=fields.get("orientation", 1),
-            facts={"photograph": loader.startswith(("jpeg", "webp", "heif"))},
+            facts={"photograph": is_photograph(image, loader)},
         )

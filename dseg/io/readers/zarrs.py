@@ -67,4 +67,6 @@ def open_zarr(location: Location, selection: Selection) -> Layer:
         raise BadInputError(
             f"{location}: is a folder, not an image" if location.exists() else f"{location}: no such file"
         )
-    return open_zarr_object(zarr.open(location.url, mode="r", storage_options=location.options), selection, location)
+    return open_zarr_object(
+        zarr.open(location.zarr_path, mode="r", storage_options=location.options), selection, location
+    )

@@ -16,6 +16,10 @@ class Spectral(NamedTuple):
     knee: float  # the distance between eigenvector points that counts as strength one half
     share: float  # of the final strength
 
+    def at_scale(self, scale: float) -> "Spectral":
+        """Enlarging a picture divides its graph's eigenvalues: by the factor for basins, by its square for pixels."""
+        return self._replace(knee=self.knee * scale ** (0.5 if self.mode == "reduced" else 1))
+
     def strength(self, distance: NDArray) -> NDArray[np.uint16]:
         return np.rint(FULL_STRENGTH * (distance / (distance + self.knee))).astype(np.uint16)
 

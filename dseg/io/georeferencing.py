@@ -54,3 +54,15 @@ def to_world(georeference: Georeference, to_degrees: bool, points: NDArray[np.fl
     if to_degrees:
         x, y = rasterio.warp.transform(crs_of(georeference), "EPSG:4326", x, y)
     return np.stack([x, y], axis=1)
+
+
+def from_world(georeference: Georeference, system: str | None, points: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Move points of a named system, or else of WGS 84, to pixels; without a CRS they are the image's own."""
+    x, y = points.T
+    if crs := crs_of(georeference):
+        x, y = map(np.asarray, rasterio.warp.transform(CRS.from_user_input(system or "EPSG:4326"), crs, x, y))
+    if "transform" in georeference:
+        a, b, c, d, e, f = (~Affine(*georeference["transform"]))[:6]
+        return np.stack([a * x + b * y + c, d * x + e * y + f], axis=1)
+    with GCPTransformer(control_points(georeference)) as transformer:
+        return np.stack(transformer.rowcol(x, y, op=float)[::-1], axis=1)

@@ -1,0 +1,35 @@
+"""Explore a stored result in the browser: slide the threshold, draw scribbles, export."""
+
+import argparse
+import contextlib
+import os
+import sys
+
+from dseg.checks import number_between
+from dseg.extras import require
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("result", metavar="OUT.zarr")
+    parser.add_argument("--image", metavar="FILE", help="the image, if it has moved")
+    parser.add_argument("--port", type=int, default=0, metavar="N", help="on 127.0.0.1; by default any free one")
+    parser.add_argument("--no-browser", action="store_true", help="only print the page's address")
+
+
+def run(options: argparse.Namespace) -> None:
+    number_between("the port", options.port, 0, 65_535)
+    require("viewer", "the viewer", "bokeh")
+    import webbrowser
+
+    import dseg
+    from dseg.viewer.server import serve
+
+    def ready(address: str) -> None:
+        print(f"{address} (Ctrl-C ends it)", flush=True)
+        # Without a screen, Python would start a text browser in this terminal.
+        screen = sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY"}
+        if screen and sys.stdout.isatty() and not options.no_browser:
+            webbrowser.open(address)
+
+    with contextlib.suppress(KeyboardInterrupt):
+        serve(dseg.open(options.result), options.image, options.port, ready)

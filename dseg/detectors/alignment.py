@@ -1,0 +1,112 @@
+"""Move the wide ridges of a coarse scale onto finer edges."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dseg.compiled import kernel
+from dseg.detectors.detector import Pixels, Signal
+from dseg.detectors.filters import blur, gaussian, mirrored
+
+Plane = NDArray[np.float32]
+PULL = 2.0  # the strongest edge nearby raises a ridge by this many times its own height
+FAINT_STEP = 6.0  # in grey levels; edges much fainter are noise, and pull little
+FAINT_CONTOUR = 0.02
+DRAINING_STEPS = 3  # for each pixel of a pit's radius
+
+
+def edge_sigma(scale: Fraction) -> float:
+    return 0.5 + float(scale) / 6
+
+
+def alignment_halo(scale: Fraction) -> int:
+    return len(gaussian(edge_sigma(scale))) // 2 + 1 + (2 + DRAINING_STEPS) * math.ceil(scale)
+
+
+def nearby_maximum(plane: Plane, radius: int) -> Plane:
+    """Return the largest value within a square, by doubling the span."""
+
+    def shifts() -> Iterator[int]:
+        span = 1
+        while span < 2 * radius + 1:
+            yield (shift := min(span, 2 * radius + 1 - span))
+            span += shift
+
+    out = mirrored(plane, radius)
+    for shift in shifts():
+        out = np.maximum(out[shift:], out[:-shift])
+    for shift in shifts():
+        out = np.maximum(out[:, shift:], out[:, :-shift])
+    return out
+
+
+@kernel
+def raise_to_gradient(framed: NDArray, squares: NDArray) -> None:
+    for y in range(len(squares)):
+        above, left, right, below, row = framed[y, 1:], framed[y + 1], framed[y + 1, 2:], framed[y + 2, 1:], squares[y]
+        for x in range(len(row)):
+            down, across = below[x] - above[x], right[x] - left[x]
+            row[x] = max(row[x], down * down + across * across)
+
+
+def image_edges(planes: Pixels, scale: Fraction) -> Plane:
+    """Return the steepest band's gradient."""
+    squares = np.zeros(planes.shape[1:], np.float32)
+    for plane in planes:
+        raise_to_gradient(mirrored(blur(plane.astype(np.float32), edge_sigma(scale)), 1), squares)
+    return np.sqrt(squares, out=squares)
+
+
+def pulled(ridges: Plane, edges: Plane, faint: float, radius: int) -> Plane:
+    """Raise ridges where they pass over an edge, the most at the strongest edge nearby."""
+    factor = nearby_maximum(edges, radius)
+    factor += np.float32(faint)
+    np.divide(edges, factor, out=factor)
+    factor *= np.float32(PULL)
+    factor += 1
+    return np.multiply(factor, ridges, out=factor)
+
+
+@kernel
+def drain_once(level: NDArray, floor: NDArray, out: NDArray) -> None:
+    height, width = level.shape
+    for y in range(height):
+        above, own, below, row = level[max(y - 1, 0)], level[y], level[min(y + 1, height - 1)], out[y]
+        for x in range(width):
+            row[x] = min(own[x], min(above[x], below[x]))
+        after, rest, ground = own[1:], row[1:], floor[y]
+        for x in range(width - 1):
+            row[x] = min(row[x], after[x])
+        for x in range(width - 1):
+            rest[x] = min(rest[x], own[x])
+        for x in range(width):
+            row[x] = max(row[x], ground[x])
+
+
+def without_pits(relief: Plane, radius: int) -> Plane:
+    """Fill hollows narrower than a square and leave the crests where they are: a closing by reconstruction."""
+    level, other = nearby_maximum(relief, radius), np.empty_like(relief)
+    for _ in range(DRAINING_STEPS * radius):
+        drain_once(level, relief, other)
+        level, other = other, level
+    return level
+
+
+def snapped_relief(signal: Signal, planes: Pixels, scale: Fraction) -> Plane:
+    """Return a surface with an enlarged signal's basins, whose crests follow the image's own edges.
+
+    Two edges under one ridge would otherwise enclose a sliver with the ridge's strength on both sides.
+    """
+    radius = math.ceil(scale)
+    return without_pits(pulled(signal.max(axis=0), image_edges(planes, scale), FAINT_STEP, radius), radius)
+
+
+def aligned(coarse: Signal, fine: Plane, scale: Fraction) -> Signal:
+    """Give each coarse ridge's strength to the best fine contour under it, not to all that run beside it."""
+    radius = math.ceil(scale)
+    crest = pulled(coarse.max(axis=0), fine, FAINT_CONTOUR, radius)
+    crest /= np.maximum(nearby_maximum(crest, radius), np.float32(1e-20))
+    return np.multiply(coarse, crest, out=coarse)

@@ -1,0 +1,77 @@
+"""The detector: the forest's gradients (equation 5), weighted by its chance of an edge (equation 6)."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dseg.detectors.dcseg.features import PATCH_RADIUS, PLANES, REACH, channel_planes
+from dseg.detectors.dcseg.forest import OUTPUTS, Forest, predict
+from dseg.detectors.detector import Pixels, Signal
+from dseg.detectors.filters import gaussian, separable
+from dseg.detectors.resampling import resample
+from dseg.grid import Box, Grid
+
+# The planes under a block of this side fit the second-level cache beside a tree.
+BLOCK = 64
+BLOCK_SHAPE = (PLANES, BLOCK + 2 * PATCH_RADIUS, BLOCK + 2 * PATCH_RADIUS)
+
+
+@dataclass(frozen=True)
+class DcSeg:
+    """Predicts at every `stride`-th pixel, 1 or 2. A prediction is for the pixel's lower right corner."""
+
+    forest: Forest
+    stride: int
+    smoothing: float
+    refitted: bool  # such gradients already fade with the chance of an edge, and are weighted by its root
+
+    def __post_init__(self) -> None:
+        if self.stride not in (1, 2):
+            raise ValueError(f"the stride is 1 or 2, not {self.stride}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DcSeg, (self.forest, self.stride, self.smoothing, self.refitted)
+
+    @cached_property
+    def nodes(self) -> NDArray[np.int32]:
+        return self.forest.nodes(BLOCK_SHAPE)
+
+    @cached_property
+    def taps(self) -> NDArray[np.float64]:
+        bell = gaussian(self.smoothing / self.stride)
+        # At stride 2 those corners are the centres of a grid of half the size. At stride 1 a pixel lies between two.
+        return np.convolve(bell, [0.5, 0.5, 0]) if self.stride == 1 else bell
+
+    @property
+    def halo(self) -> int:
+        return REACH + (len(self.taps) // 2 + 3) * self.stride
+
+    def fitted(self, sample: Iterable[Pixels]) -> "DcSeg":
+        return self
+
+    def means(self, pixels: Pixels) -> NDArray[np.float32]:
+        planes, step, block = channel_planes(pixels), self.stride, np.empty(BLOCK_SHAPE, np.uint8)
+        grid = Grid((-(-pixels.shape[1] // step), -(-pixels.shape[2] // step)), BLOCK // step)
+        means = np.empty((OUTPUTS, *grid.shape), np.float32)
+        for box in map(grid.box, grid.nodes()):
+            part = planes[:, step * box.top :, step * box.left :][:, : block.shape[1], : block.shape[2]]
+            block[:, : part.shape[1], : part.shape[2]] = part
+            corners = step * np.add.outer(np.arange(box.shape[0]) * block.shape[2], np.arange(box.shape[1]))
+            means[:, *box.slices] = predict(block, self.forest, self.nodes, corners).T.reshape(OUTPUTS, *box.shape)
+        return means
+
+    def __call__(self, pixels: Pixels) -> Signal:
+        edge, *gradients = (separable(plane, self.taps, self.taps) for plane in self.means(pixels))
+        edge = np.sqrt(np.maximum(edge, 0)) if self.refitted else edge
+        signal = np.empty((len(gradients), *pixels.shape[1:]), np.float32)
+        for gradient, out in zip(gradients, signal, strict=True):
+            weighted = gradient * edge
+            np.clip(
+                weighted if self.stride == 1 else resample(weighted, Fraction(1, 2), Box.of(out.shape)), 0, 1, out=out
+            )
+        return signal

@@ -1,0 +1,1 @@
+"""Batches: whole datasets, run incrementally from a job's settings."""

@@ -1,0 +1,1 @@
+"""Training of DC-Seg: prototypes, their gradients, and the forest."""

@@ -1,0 +1,79 @@
+"""Fit all leaves' gradients together, by ridge regression on the prototypes that people drew at each pixel.
+
+A leaf's own posterior knows nothing of the other trees, so their mean is vague. Fitted together, the
+trees correct each other.
+"""
+
+from collections.abc import Sequence
+from functools import cache, partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dseg.compiled import kernel
+from dseg.detectors.dcseg.forest import find_leaves
+from dseg.detectors.detector import ORIENTATIONS
+from dseg.detectors.filters import blur
+from dseg.progress import progress_bar
+from dseg.tasks.runner import Threads
+from dseg.training.dcseg.samples import Pool, View
+from dseg.training.dcseg.trees import Tree, forest_of
+
+PIXELS = 16_000_000
+SPREAD = 1.2  # people's boundaries are blurred by this many pixels
+RIDGE = 8e-6  # a leaf with this share of the pixels is shrunk by half
+RATES = (0.1, 0.15, 0.25, 0.4, 0.4)  # of the passes over the trees, after two that share the work out evenly
+
+
+def drawn_gradients(gradients: NDArray, view: View, pixels: NDArray) -> NDArray[np.float32]:
+    """Return, at some pixels, the mean over people of the drawn prototypes' gradients. A line peaks at its own."""
+    weights = gradients[view.prototypes].T * (SPREAD * np.sqrt(2 * np.pi) / view.people)
+    planes = (np.bincount(view.edges, one, view.known.size).reshape(view.known.shape) for one in weights)
+    return np.stack([blur(plane.astype(np.float32), SPREAD).ravel()[pixels] for plane in planes], axis=1)
+
+
+def tree_leaves(views: Sequence[View], corners: Sequence[NDArray], tree: Tree) -> NDArray:
+    nodes, found = cache(forest_of([tree]).nodes), []
+    for view, own in zip(views, corners, strict=True):
+        find_leaves(view.planes.ravel(), nodes(view.planes.shape), 0, own, leaves := np.empty_like(own))
+        found.append(leaves.astype(np.promote_types(np.uint16, np.min_scalar_type(len(tree.leaves)))))
+    return np.concatenate(found)
+
+
+@kernel
+def fit_leaves(leaves: NDArray, errors: NDArray, values: NDArray, ridge: float, rate: float) -> None:
+    """Move one tree's values part of the way to their best, given the others'."""
+    steps, counts = np.zeros(values.shape, np.float32), np.zeros(len(values))
+    for pixel in range(len(leaves)):
+        counts[leaves[pixel]] += 1
+        for k in range(ORIENTATIONS):
+            steps[leaves[pixel], k] += errors[pixel, k]
+    for leaf in range(len(values)):
+        for k in range(ORIENTATIONS):
+            steps[leaf, k] = rate * (steps[leaf, k] - ridge * values[leaf, k]) / (counts[leaf] + ridge)
+            values[leaf, k] += steps[leaf, k]
+    for pixel in range(len(leaves)):
+        for k in range(ORIENTATIONS):
+            errors[pixel, k] -= steps[leaves[pixel], k]
+
+
+def refitted(trees: Sequence[Tree], pool: Pool, seed: int) -> list[Tree]:
+    random, runner = np.random.default_rng(seed), Threads()
+    share = PIXELS / sum(np.count_nonzero(view.known) for view in pool.views)
+    pixels = [np.flatnonzero(view.known & (random.random(view.known.shape) < share)) for view in pool.views]
+    errors = np.concatenate(list(map(partial(drawn_gradients, pool.gradients), pool.views, pixels)))
+    corners = list(map(View.corners, pool.views, pixels))
+    leaves = runner.compute([runner.task(partial(tree_leaves, pool.views, corners, tree)) for tree in trees], "leaves")
+    values, rates = (
+        [np.zeros((len(tree.leaves), ORIENTATIONS), np.float32) for tree in trees],
+        (1 / len(trees),) * 2 + RATES,
+    )
+    with progress_bar(len(rates), "refitting") as advance:
+        for rate in rates:
+            for own, value in zip(leaves, values, strict=True):
+                fit_leaves(own, errors, value, max(RIDGE * len(errors), 1.0), rate)
+            advance(1)
+    return [
+        tree._replace(leaves=np.column_stack([tree.leaves[:, 0], len(trees) * value]))
+        for tree, value in zip(trees, values, strict=True)
+    ]

@@ -1,0 +1,57 @@
+"""The strokes that a user has drawn."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from dseg.io.coordinates import Points, map_reference, to_full_size
+from dseg.io.scribbles import Scribbles
+from dseg.io.strokes import line_places
+from dseg.viewer.atlas import Atlas
+
+
+class Stroke(NamedTuple):
+    points: Points
+    value: int
+    pixels: NDArray[np.int64]
+    places: NDArray[np.int32]
+
+
+class Sketch:
+    def __init__(self, atlas: Atlas) -> None:
+        self.atlas, self.width = atlas, atlas.result.shape[1]
+        self.drawn: list[Stroke] = []
+        self.keep(0)
+
+    def add(self, points: Points, value: int) -> None:
+        if len(pixels := line_places(points, self.atlas.result.shape)):
+            self.drawn.append(Stroke(points, value, pixels, self.atlas.places_at(pixels)))
+            self.keep(len(self.drawn))
+
+    def keep(self, count: int) -> None:
+        """Keep only the first strokes, and spread their classes."""
+        del self.drawn[max(count, 0) :]
+        self.scribbles = Scribbles.of(
+            self.width, ((s.pixels, np.full(len(s.pixels), s.value, np.uint32)) for s in self.drawn)
+        )
+        places = Scribbles.of(self.width, ((s.pixels, s.places.astype(np.uint32)) for s in self.drawn)).values
+        self.classes = self.atlas.classes(places, self.scribbles.values)
+
+    def geojson(self) -> dict[str, Any]:
+        """Return the strokes as `dseg cut --scribbles` reads them."""
+        attributes = self.atlas.result.attributes
+
+        def geometry(points: Points) -> dict[str, Any]:
+            if georeference := map_reference(attributes):
+                from dseg.io.georeferencing import to_world
+
+                points = to_world(georeference, bool(georeference["crs"]), points)
+            else:
+                points = to_full_size(attributes, points)
+            return {"type": "LineString" if len(points) > 1 else "MultiPoint", "coordinates": points.tolist()}
+
+        features = [
+            {"type": "Feature", "geometry": geometry(s.points), "properties": {"class": s.value}} for s in self.drawn
+        ]
+        return {"type": "FeatureCollection", "features": features}
