@@ -25,7 +25,7 @@ test: lint
 	$(BIN)/pytest
 
 bench: setup
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/features.py $(OPTIONS)
 
 lock: $(UV)
 	$(UV) lock

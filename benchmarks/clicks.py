@@ -16,6 +16,7 @@ from dseg.io.locations import Location
 from dseg.io.truth_files import read_truth
 
 CLICKS = (5, 10, 20)
+BETA = 20_000  # the random walker does best at about this
 
 
 def covering(found, truth):
@@ -46,9 +47,6 @@ def clicked(spread, truth):
 def walk(lab, marks):
     classes, numbers = np.unique(marks, return_inverse=True)
     return classes[segmentation.random_walker(lab, numbers, beta=BETA, mode="bf", channel_axis=2)]
-
-
-BETA = 3000
 
 
 def scores(file):

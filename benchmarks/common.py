@@ -85,10 +85,12 @@ def folder_bytes(path):
 def watch(*arguments, folder=None):
     """Run a dseg command; return its seconds and the peak bytes of the client, of any worker, and of `folder`."""
     start, peaks = time.perf_counter(), {"client": 0, "worker": 0, "disk": 0}
-    with subprocess.Popen([sys.executable, "-m", "dseg", *map(str, arguments), "--quiet"]) as command:
+    with subprocess.Popen(
+        [sys.executable, "-m", "dseg", *map(str, arguments), "--quiet"], stdout=subprocess.DEVNULL
+    ) as command:
         client, polls = psutil.Process(command.pid), 0
         while command.poll() is None:
-            if polls % 25 == 0:
+            if polls % (2 if polls < 250 else 25) == 0:
                 for role, process in [("client", client), *(("worker", child) for child in children(client))]:
                     peaks[role] = max(peaks[role], high_water(process.pid))
             if folder and polls % 750 == 0:

@@ -2,9 +2,9 @@
 
 import sys
 
-import higra
 import numpy as np
 from common import bsds_images, bsds_truth, read, seconds, yardstick
+from peers import higra_tree, higra_ucm2
 from scipy.io import loadmat
 from threadpoolctl import threadpool_limits
 
@@ -16,13 +16,7 @@ from dseg.methods import SHIPPED
 
 
 def by_higra(strength):
-    graph = higra.get_4_adjacency_graph(strength.shape[:2])
-    weights = higra.weight_graph(graph, np.atleast_3d(strength).max(axis=2), higra.WeightFunction.mean)
-    angles = None
-    if strength.ndim == 3:
-        angles = higra.weight_graph(graph, strength.argmax(axis=2) * np.pi / 8, higra.WeightFunction.source)
-    tree, altitudes = higra.mean_pb_hierarchy(graph, weights, strength.shape[:2], angles)
-    return higra.graph_4_adjacency_2_khalimsky(graph, higra.saliency(tree, altitudes), add_extra_border=True)
+    return higra_ucm2(*higra_tree(strength))
 
 
 def by_dseg(strength):
@@ -34,7 +28,7 @@ def main(count):
     images = [read(file) for file in files]
     print(f"{len(images)} BSDS500 test images\n\n| Method | Spectral | ms | Yardsticks |\n|---|---|---|---|")
     for method in SHIPPED:
-        for spectral in ("none", "reduced", "full") if method == "gpb" else ("none", "reduced"):
+        for spectral in ("none", "reduced", "full") if method in ("gpb", "dcseg") else ("none", "reduced"):
 
             def run(image, method=method, spectral=spectral):
                 return dseg.segment(image, method, spectral).ucm2()

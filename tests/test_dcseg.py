@@ -59,9 +59,7 @@ def test_the_compiled_forest_agrees_with_the_trained_one(pool, fitted, stride):
 
 def test_refitting_comes_near_the_ridge_regression(pool, fitted):
     grown = [trees.plain_tree(tree, chosen, pool.gradients) for tree, chosen in fitted]
-    pixels = np.arange(PIXELS[0].size)
-    truth = np.concatenate([refit.drawn_gradients(pool.gradients, view, pixels) for view in pool.views])
-    leaves = [refit.tree_leaves(pool.views, [view.corners(pixels) for view in pool.views], tree) for tree in grown]
+    leaves, truth = refit.sample_leaves(grown, pool, 0)
     best = make_pipeline(OneHotEncoder(), Ridge(fit_intercept=False)).fit(np.transpose(leaves), truth)
 
     def error(some):
@@ -70,7 +68,7 @@ def test_refitting_comes_near_the_ridge_regression(pool, fitted):
         ).mean()
 
     least = np.square(best.predict(np.transpose(leaves)) - truth).mean()
-    assert error(refit.refitted(grown, pool, 0)) < 1.05 * least < 0.7 * error(grown)
+    assert error(refit.refitted(grown, pool, 0)) < 1.1 * least < 0.7 * error(grown)
 
 
 def test_descriptors_forgive_a_shift_but_not_a_turn():

@@ -160,5 +160,10 @@ def test_load_slide_click_zoom_draw_undo_and_export(served, result):
         for _ in range(4):
             page.mouse.wheel(0, -200)
         page.wait_for_function(f"{MODEL}('screen').data.dw[0] < 400")
+        page.get_by_role("button", name="Draw").click()
+        left = page.evaluate(f"{MODEL}('plot').x_range.start")
+        drag(page, (250, 200), (230, 200))
+        page.mouse.up()
+        page.wait_for_function(f"{MODEL}('screen').data.x[0] > {left + 10}")
     assert errors == []
     assert all(url.startswith((served[0], "data:")) or url.endswith("favicon.ico") for url in requests)

@@ -2,52 +2,65 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from dseg.exports.levels import Levels
 from dseg.exports.tables import with_levels
 from dseg.grid import Node
 from dseg.io.shelf import Shelf
+from dseg.regions import columns
 from dseg.regions.arcs import BOUNDARY
 from dseg.regions.calibration import Calibration
 from dseg.tasks.queries import Labelled, Labels, Tiled, tile_heights
 
-SUMS = {"length": "sum", "total": "sum", "height": "min"}
 
+class Contacts(NamedTuple):
+    ends: NDArray[np.uint32]  # (n, 2): labels, and 0 for an end beyond its tile
+    key: NDArray[np.uint64]
+    length: NDArray[np.int64]
+    total: NDArray[np.int64]
+    height: NDArray[np.float32]
 
-def summed(arcs: pd.DataFrame) -> pd.DataFrame:
-    arcs = arcs[arcs["first"] != arcs["second"]]
-    ends = {"label_a": np.minimum(arcs["first"], arcs["second"]), "label_b": np.maximum(arcs["first"], arcs["second"])}
-    return arcs.assign(**ends).groupby(list(ends), as_index=False).agg(SUMS)
+    def by_key(self) -> "Contacts":
+        """Add up the rows that share a key, in order of key."""
+        ends, key, length, total, height = columns.take(self, np.argsort(self.key))
+        keys, heads = np.unique(key, return_index=True)
+        sums = np.add.reduceat(length, heads), np.add.reduceat(total, heads)
+        return Contacts(np.maximum.reduceat(ends, heads), keys, *sums, np.minimum.reduceat(height, heads))
+
+    def by_pair(self) -> "Contacts":
+        apart = columns.take(self, self.ends[:, 0] != self.ends[:, 1])
+        ends = np.sort(apart.ends)
+        return apart._replace(ends=ends, key=ends[:, 0].astype(np.uint64) << np.uint64(32) | ends[:, 1]).by_key()
 
 
 def arcs_between(
     shelf: Shelf, calibration: Calibration, labelled: Mapping[Node, Labelled], above: Mapping[Node, Any]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
+) -> tuple[Contacts, Contacts]:
     """Return the summed boundaries inside some tiles, and the halves of cracks on their rims."""
     inner, halves = [], []
     for tile in (node for node in labelled if node.level == 0):
         arcs, heights = tile_heights(calibration, shelf, tile, above[tile])
-        first, second = labelled[tile].lookup[arcs.ends + 1].T  # an end beyond the tile gets label 0
-        columns = {"first": first, "second": second, "key": arcs.key, "length": arcs.length, "total": arcs.total}
-        table = pd.DataFrame(columns | {"height": heights})[(arcs.kind == BOUNDARY) & (first != second)]
-        whole = (table["first"] > 0) & (table["second"] > 0)
-        inner.append(summed(table[whole]))
-        halves.append(table[~whole])
-    return pd.concat(inner), pd.concat(halves)
+        found = Contacts(labelled[tile].lookup.take(arcs.ends + 1), arcs.key, arcs.length, arcs.total, heights)
+        boundary, whole = arcs.kind == BOUNDARY, (found.ends[:, 0] > 0) & (found.ends[:, 1] > 0)
+        inner.append(columns.take(found, boundary & whole).by_pair())
+        halves.append(columns.take(found, boundary & ~whole))
+    return columns.concatenate(inner), columns.concatenate(halves)
 
 
 def one_table(calibration: Calibration, labels: Labels, ucm: Tiled) -> pd.DataFrame:
     runner, between = labels.runner, partial(arcs_between, labels.shelf, calibration)
     parts = zip(labels.spread.tile_parts(), ucm.spread.tile_parts(), strict=True)
     inner, halves = zip(*runner.compute([runner.task(between, *pair) for pair in parts]), strict=True)
-    seams = pd.concat(halves).groupby("key").agg({"first": "max", "second": "max"} | SUMS)
-    table = pd.concat([*inner, summed(seams)]).groupby(["label_a", "label_b"], as_index=False).agg(SUMS)
-    table.insert(3, "strength", calibration.heights((table.pop("total") / table["length"]).to_numpy()))
-    return table
+    ends, _, length, total, height = columns.concatenate([*inner, columns.concatenate(halves).by_key()]).by_pair()
+    strength = calibration.heights(total / length)
+    return pd.DataFrame(
+        {"label_a": ends[:, 0], "label_b": ends[:, 1], "length": length, "strength": strength, "height": height}
+    )
 
 
 def adjacency_table(levels: Levels) -> pd.DataFrame:

@@ -71,10 +71,14 @@ def write(levels: Levels, what: str, path: Path, image: Any) -> None:
         from dseg.exports.ome_zarr import write_ome_zarr
 
         write_ome_zarr(levels, path, image)
-    elif what == "polygons":
-        from dseg.exports import polygons
+    elif path.suffix == ".gpkg":
+        from dseg.exports.geopackage import write_geopackage
 
-        (polygons.write_geopackage if path.suffix == ".gpkg" else polygons.write_geojson)(levels, path)
+        write_geopackage(levels, path)
+    elif path.suffix == ".geojson":
+        from dseg.exports.geojson import write_geojson
+
+        write_geojson(levels, path)
     elif what in ("table", "adjacency"):
         from dseg.exports import adjacency, tables
 

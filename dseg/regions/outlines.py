@@ -73,6 +73,10 @@ class Rings(NamedTuple):
     ring_starts: NDArray[np.int64]
     polygon_starts: NDArray[np.int64]
 
+    def reversed(self) -> "Rings":
+        ends = np.repeat(self.ring_starts[:-1] + self.ring_starts[1:] - 1, np.diff(self.ring_starts))
+        return self._replace(points=self.points.take(ends - np.arange(len(ends)), axis=0))
+
 
 @kernel
 def walk_rings(following: NDArray, starts: NDArray, path: NDArray, ring_starts: NDArray) -> int:

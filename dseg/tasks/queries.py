@@ -20,6 +20,7 @@ from dseg.regions.tree import Branch, share_out
 from dseg.tasks.quadtree import Spread, Sweep
 from dseg.tasks.runner import Runner
 
+PAINTED_AT_ONCE = 1 << 15  # NumPy widens indices before it uses them; this many stay in the cache
 Reader = Callable[[Shelf, Box, Mapping[Node, Any]], Any]
 
 
@@ -104,10 +105,10 @@ def paint_leaves(grid: Grid, leaves: NDArray[np.int32], box: Box, lookup_of: Cal
     out = None
     for tile in grid.tiles_in(box):
         part, lookup = grid.box(tile).overlap(box), lookup_of(tile)
-        if part == box:
-            return lookup.take(leaves, axis=0)
         out = np.empty(box.shape + lookup.shape[1:], lookup.dtype) if out is None else out
-        out[part.within(box)] = lookup.take(leaves[part.within(box)], axis=0)
+        own, painted, rows = leaves[part.within(box)], out[part.within(box)], -(-PAINTED_AT_ONCE // part.shape[1])
+        for top in range(0, len(own), rows):
+            lookup.take(own[top : top + rows], axis=0, out=painted[top : top + rows], mode="clip")
     assert out is not None
     return out
 

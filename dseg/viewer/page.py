@@ -58,7 +58,7 @@ class Page:
     def make_plot(self) -> Any:
         (height, width), wheel = self.hierarchy.shape, models.WheelZoomTool(zoom_on_axis=False)
         self.plot = plot = figure(
-            tools=[models.PanTool(), wheel, models.ResetTool()],
+            tools=[models.PanTool(visible=False), wheel, models.ResetTool()],
             active_scroll=wheel,
             match_aspect=True,
             sizing_mode="stretch_both",
@@ -80,7 +80,7 @@ class Page:
         self.pen = models.ColumnDataSource({"xs": [], "ys": []})
         self.pen.on_change("data", lambda attr, old, new: self.take_strokes())
         self.drawing = models.FreehandDrawTool(
-            renderers=[plot.multi_line("xs", "ys", line_color="white", line_width=3, source=self.pen)]
+            renderers=[plot.multi_line("xs", "ys", line_color="white", line_width=3, source=self.pen)], visible=False
         )
         plot.add_tools(self.drawing)
         self.watch(plot, "inner_width", "inner_height")
@@ -101,7 +101,9 @@ class Page:
         )
         self.layer = models.RadioGroup(labels=list(LAYERS), active=0)
         self.value = models.Spinner(title="Class", low=1, high=65_535, value=1, mode="int")
-        self.format = models.Select(title="The whole image, as shown", options=list(EXPORTS), value=EXPORTS[0])
+        self.format = models.Select(
+            title="File of the whole image, at this cut", options=list(EXPORTS), value=EXPORTS[0]
+        )
         self.count, self.status = (models.Div(render_as_text=True, disable_math=True) for _ in range(2))
         self.figures = models.PreText(text="Click a region for its figures.", disable_math=True)
         self.status.js_on_change("tags", models.CustomJS(code=DOWNLOAD))
@@ -127,7 +129,7 @@ class Page:
         )
         for part in (self.slider, self.value, self.format, self.status):
             part.width = PANEL - 20
-        return column(*parts, self.status, self.figures, width=PANEL)
+        return column(*parts, self.status, self.figures, width=PANEL, margin=8)
 
     def button(self, label: str, action: Callable[[], None]) -> Any:
         button = models.Button(label=label)

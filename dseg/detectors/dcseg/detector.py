@@ -9,16 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from dseg.detectors.dcseg.features import PATCH_RADIUS, PLANES, REACH, channel_planes
-from dseg.detectors.dcseg.forest import OUTPUTS, Forest, predict
+from dseg.detectors.dcseg.features import REACH, channel_planes
+from dseg.detectors.dcseg.forest import Forest
+from dseg.detectors.dcseg.walk import Packed, leaf_sums
 from dseg.detectors.detector import Pixels, Signal
 from dseg.detectors.filters import gaussian, separable
 from dseg.detectors.resampling import resample
-from dseg.grid import Box, Grid
-
-# The planes under a block of this side fit the second-level cache beside a tree.
-BLOCK = 64
-BLOCK_SHAPE = (PLANES, BLOCK + 2 * PATCH_RADIUS, BLOCK + 2 * PATCH_RADIUS)
+from dseg.grid import Box
 
 
 @dataclass(frozen=True)
@@ -38,8 +35,8 @@ class DcSeg:
         return DcSeg, (self.forest, self.stride, self.smoothing, self.refitted)
 
     @cached_property
-    def nodes(self) -> NDArray[np.int32]:
-        return self.forest.nodes(BLOCK_SHAPE)
+    def packed(self) -> Packed:
+        return Packed.of(self.forest)
 
     @cached_property
     def taps(self) -> NDArray[np.float64]:
@@ -55,15 +52,8 @@ class DcSeg:
         return self
 
     def means(self, pixels: Pixels) -> NDArray[np.float32]:
-        planes, step, block = channel_planes(pixels), self.stride, np.empty(BLOCK_SHAPE, np.uint8)
-        grid = Grid((-(-pixels.shape[1] // step), -(-pixels.shape[2] // step)), BLOCK // step)
-        means = np.empty((OUTPUTS, *grid.shape), np.float32)
-        for box in map(grid.box, grid.nodes()):
-            part = planes[:, step * box.top :, step * box.left :][:, : block.shape[1], : block.shape[2]]
-            block[:, : part.shape[1], : part.shape[2]] = part
-            corners = step * np.add.outer(np.arange(box.shape[0]) * block.shape[2], np.arange(box.shape[1]))
-            means[:, *box.slices] = predict(block, self.forest, self.nodes, corners).T.reshape(OUTPUTS, *box.shape)
-        return means
+        units = self.forest.units / np.float32(len(self.forest.sizes))
+        return leaf_sums(channel_planes(pixels), self.packed, self.stride) * units[:, None, None]
 
     def __call__(self, pixels: Pixels) -> Signal:
         edge, *gradients = (separable(plane, self.taps, self.taps) for plane in self.means(pixels))

@@ -5,13 +5,13 @@ trees correct each other.
 """
 
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from dseg.compiled import kernel
-from dseg.detectors.dcseg.forest import find_leaves
+from dseg.detectors.dcseg.walk import Packed, blocks, corners_of, find_leaves
 from dseg.detectors.detector import ORIENTATIONS
 from dseg.detectors.filters import blur
 from dseg.progress import progress_bar
@@ -32,12 +32,35 @@ def drawn_gradients(gradients: NDArray, view: View, pixels: NDArray) -> NDArray[
     return np.stack([blur(plane.astype(np.float32), SPREAD).ravel()[pixels] for plane in planes], axis=1)
 
 
-def tree_leaves(views: Sequence[View], corners: Sequence[NDArray], tree: Tree) -> NDArray:
-    nodes, found = cache(forest_of([tree]).nodes), []
-    for view, own in zip(views, corners, strict=True):
-        find_leaves(view.planes.ravel(), nodes(view.planes.shape), 0, own, leaves := np.empty_like(own))
-        found.append(leaves.astype(np.promote_types(np.uint16, np.min_scalar_type(len(tree.leaves)))))
-    return np.concatenate(found)
+def view_leaves(view: View, chosen: NDArray[np.bool_], packed: Packed, pixels: NDArray, leaves: NDArray) -> None:
+    """Write the raster indices of the chosen pixels, and the (tree, pixel) leaves that they reach."""
+    start = 0
+    for box, block in blocks(view.planes):
+        ys, xs = np.nonzero(chosen[box.slices])
+        own, corners, found = slice(start, start := start + len(ys)), corners_of(ys, xs), np.empty(len(ys), np.uint32)
+        pixels[own] = (ys + box.top) * chosen.shape[1] + xs + box.left
+        for root, row in zip(packed.roots, leaves, strict=True):
+            find_leaves(block, packed.nodes, root, corners, found)
+            row[own] = found
+
+
+def sample_leaves(trees: Sequence[Tree], pool: Pool, seed: int) -> tuple[NDArray, NDArray[np.float32]]:
+    """Return the (tree, pixel) leaves of random pixels, and those pixels' drawn gradients."""
+    random, runner, packed = np.random.default_rng(seed), Threads(), Packed.of(forest_of(trees))
+    share = PIXELS / sum(np.count_nonzero(view.known) for view in pool.views)
+    chosen = [view.known & (random.random(view.known.shape) < share) for view in pool.views]
+    ends = np.cumsum([0, *map(np.count_nonzero, chosen)])
+    narrow = max(len(tree.leaves) for tree in trees) <= 1 << 16
+    leaves = np.empty((len(trees), ends[-1]), np.uint16 if narrow else np.uint32)
+    drawn = np.empty((ends[-1], ORIENTATIONS), np.float32)
+
+    def fill(index: int) -> None:
+        own, pixels = slice(*ends[index : index + 2]), np.empty(ends[index + 1] - ends[index], np.int64)
+        view_leaves(pool.views[index], chosen[index], packed, pixels, leaves[:, own])
+        drawn[own] = drawn_gradients(pool.gradients, pool.views[index], pixels)
+
+    runner.compute([runner.task(partial(fill, index)) for index in range(len(chosen))], "leaves")
+    return leaves, drawn
 
 
 @kernel
@@ -58,12 +81,7 @@ def fit_leaves(leaves: NDArray, errors: NDArray, values: NDArray, ridge: float, 
 
 
 def refitted(trees: Sequence[Tree], pool: Pool, seed: int) -> list[Tree]:
-    random, runner = np.random.default_rng(seed), Threads()
-    share = PIXELS / sum(np.count_nonzero(view.known) for view in pool.views)
-    pixels = [np.flatnonzero(view.known & (random.random(view.known.shape) < share)) for view in pool.views]
-    errors = np.concatenate(list(map(partial(drawn_gradients, pool.gradients), pool.views, pixels)))
-    corners = list(map(View.corners, pool.views, pixels))
-    leaves = runner.compute([runner.task(partial(tree_leaves, pool.views, corners, tree)) for tree in trees], "leaves")
+    leaves, errors = sample_leaves(trees, pool, seed)
     values, rates = (
         [np.zeros((len(tree.leaves), ORIENTATIONS), np.float32) for tree in trees],
         (1 / len(trees),) * 2 + RATES,

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeClassifier
 
 from dseg.detectors.dcseg.features import CHANNELS, FEATURES, PATCH_RADIUS, feature_places
-from dseg.detectors.dcseg.forest import LEAF, Forest
+from dseg.detectors.dcseg.forest import LEAF, MOST_NODES, Forest
+from dseg.errors import UsageError
 from dseg.regions import columns
 from dseg.training.dcseg.samples import BACKGROUND, Pool
 
@@ -57,6 +58,8 @@ def plain_tree(tree: Any, chosen: NDArray, gradients: NDArray) -> Tree:
         below = children[levels[-1]].ravel()
         levels.append(below[below >= 0])
     order = np.concatenate(levels)
+    if len(order) > MOST_NODES:
+        raise UsageError(f"a tree has grown past {MOST_NODES:,} nodes; use fewer --samples or a larger --leaf-size")
     splits, outputs = children[order, 0] >= 0, np.column_stack([tree.classes_ != BACKGROUND, gradients[tree.classes_]])
     return Tree(
         np.where(splits, chosen[nodes.feature[order]], LEAF).astype(np.uint16),

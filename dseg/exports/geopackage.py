@@ -1,0 +1,40 @@
+"""Regions as a GeoPackage, with a layer for each cut."""
+
+import warnings
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyogrio
+import shapely
+
+from dseg.exports.levels import Levels
+from dseg.exports.polygons import Frame, features
+from dseg.exports.tables import level_tables
+from dseg.io import georeferencing
+from dseg.io.coordinates import map_reference
+from dseg.regions.outlines import Rings
+
+
+def well_known_binary(rings: Rings) -> Any:
+    offsets = rings.ring_starts, rings.polygon_starts
+    return shapely.to_wkb(shapely.from_ragged_array(shapely.GeometryType.POLYGON, rings.points, offsets))
+
+
+def write_geopackage(levels: Levels, path: Path) -> None:
+    georeference = map_reference(levels.result.attributes)
+    frame = Frame(
+        partial(georeferencing.to_world, georeference, False) if georeference else np.asarray, well_known_binary
+    )
+    options = {"geometry_name": "geometry", "geometry_type": "Polygon", "crs": georeference and georeference["crs"]}
+    for name, labels, table in zip(levels.names, levels.rasters, level_tables(levels), strict=True):
+        schema = pa.schema([*pa.Schema.from_pandas(table, preserve_index=False), ("geometry", pa.large_binary())])
+        batches = (
+            pa.RecordBatch.from_pandas(rows.assign(geometry=shapes), schema, preserve_index=False)
+            for rows, shapes in features(labels, table, frame)
+        )
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "'crs' was not provided")
+            pyogrio.write_arrow(pa.RecordBatchReader.from_batches(schema, batches), path, name, "GPKG", **options)
