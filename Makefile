@@ -2,7 +2,7 @@ PYTHON ?= python3
 UV := .tools/bin/uv
 BIN := .venv/bin
 
-.PHONY: setup setup-train demo test lint bench lock
+.PHONY: setup setup-train demo test test-wheel lint bench lock
 
 setup: $(UV)
 	$(UV) sync --quiet --locked --inexact --python $(PYTHON) --extra all
@@ -23,6 +23,11 @@ lint: setup
 
 test: lint
 	$(BIN)/pytest
+
+test-wheel: $(UV)
+	rm -rf dist
+	$(UV) build --quiet --wheel
+	tests/try_install.sh $(UV) $(PYTHON) "$$PWD"/dist/*.whl
 
 bench: setup
 	$(BIN)/python benchmarks/features.py $(OPTIONS)

@@ -13,6 +13,7 @@ from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 import tifffile
 import zarr
@@ -124,6 +125,23 @@ def test_a_run_killed_halfway_leaves_a_true_manifest_and_goes_on(scheduler, imag
     assert set(again.status[table.status == "done"]) == {"skipped"}
     assert set(again.status) == {"done", "skipped"}
     assert_same_result(dseg.open(again.output[59]), dseg.segment(again.input[59]))
+
+
+def test_a_run_that_is_told_to_stop_ends_its_workers(images, out):
+    save_photographs(images, 60)
+    command = sys.executable, "-m", "dseg", "batch", images, "-o", out, "--workers", "1"
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        while not any(out.glob("*.zarr")):
+            assert run.poll() is None
+            time.sleep(0.002)
+        workers = psutil.Process(run.pid).children()
+        run.terminate()
+        assert (run.stderr.read().splitlines()[1:], run.wait()) == (
+            ["dseg: interrupted; the same command goes on from here"],
+            130,
+        )
+    assert not [w for w in psutil.wait_procs(workers, 3)[1] if w.status() != psutil.STATUS_ZOMBIE]
+    assert "unfinished" in (out / "report.html").read_text()
 
 
 def test_overlapping_runs_take_turns(images, out):

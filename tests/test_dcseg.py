@@ -53,7 +53,7 @@ def test_the_compiled_forest_agrees_with_the_trained_one(pool, fitted, stride):
         assert tree.get_n_leaves() > 100
         posterior += tree.predict_proba(pool.features(patches, chosen)) / 3
     expected = np.column_stack([1 - posterior[:, -1], posterior @ pool.gradients[tree.classes_]])
-    found = DcSeg(plain, stride, 1, False).means(PIXELS).reshape(9, -1).T
+    found = DcSeg(plain, stride, 1).means(PIXELS).reshape(9, -1).T
     np.testing.assert_allclose(found, expected, atol=0.5 / 127 + 1e-6)
 
 

@@ -149,3 +149,10 @@ def test_a_window_keeps_its_place_on_the_map(samples, tmp_path):
     dseg.segment_window(samples / "geo/rgbn.tif", (30, 50, 230, 250)).export(tmp_path / "a.tif")
     with rasterio.open(samples / "geo/rgbn.tif") as scene, rasterio.open(tmp_path / "a.tif") as part:
         assert part.transform.almost_equals(scene.window_transform(((30, 230), (50, 250))))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("shape", [(1, 1), (1, 90), (37, 5)])
+def test_images_smaller_than_the_scale(method, shape):
+    for scale in (0.25, 32, [0.5, 1, 2, 16]):
+        assert dseg.segment(photograph(*shape), method, scale=scale).labels().shape == shape

@@ -44,6 +44,8 @@ def command() -> NoReturn:
     """Run as a program of its own."""
     # Importing makes many objects and no garbage, so most collections, and the one at exit, only cost time.
     gc.set_threshold(100_000)
+    # systemd, SLURM and Kubernetes stop a job with SIGTERM; it should end its workers and tidy up as on Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     code = main()
     gc.freeze()
     sys.exit(code)
@@ -55,8 +57,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     log.addHandler(handler)
     # Libraries' own log lines would repeat, less clearly, what the one line of an error says.
     logging.getLogger().addHandler(logging.NullHandler())
-    # systemd, SLURM and Kubernetes stop a job with SIGTERM; it should end its workers and tidy up as on Ctrl-C.
-    terminate = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         options = make_parser().parse_args(arguments)
         log.setLevel(logging.WARNING if options.quiet else logging.INFO)
@@ -72,4 +72,3 @@ def main(arguments: Sequence[str] | None = None) -> int:
     finally:
         log.removeHandler(handler)
         log.setLevel(level)
-        signal.signal(signal.SIGTERM, terminate)

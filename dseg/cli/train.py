@@ -56,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group(
         "dcseg (the paper's forest is --trees 25 --samples 1000 --leaf-size 1 --stride 1 --no-refit)"
     )
-    group.add_argument("--trees", type=int, default=56, metavar="N")
+    group.add_argument("--trees", type=int, default=48, metavar="N")
     group.add_argument("--samples", type=int, default=300, metavar="N", help="for each prototype and tree")
     group.add_argument("--leaf-size", type=int, default=10, metavar="N", help="the fewest samples in a leaf")
     group.add_argument("--stride", type=int, default=2, choices=(1, 2), help="predict at every pixel, or every second")
@@ -96,13 +96,13 @@ def run(options: argparse.Namespace) -> None:
         from dseg.training.dcseg.trees import Growth
         from dseg.training.tuning import tune
 
-        growth = Growth(*(whole_number(name, getattr(options, name), int(name != "seed")) for name in Growth._fields))
+        trees, samples, leaf_size = (whole_number(n, getattr(options, n), 1) for n in ("trees", "samples", "leaf_size"))
+        growth = Growth(trees, samples, leaf_size, whole_number("seed", options.seed, 0), not options.no_refit)
         kept = load_model("dcseg", options.start).tunings if options.keep_tuning else None
         model = train_dcseg(
             training,
             growth,
             options.stride,
-            not options.no_refit,
             lambda detector: kept or tune(detector, validation, rounds),
         )
     elif options.method == "gpb":

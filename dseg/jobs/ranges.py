@@ -2,6 +2,7 @@
 
 import json
 import logging
+import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -15,6 +16,7 @@ from dseg.io.readers.layer import Selection
 from dseg.io.source import open_source
 from dseg.jobs.settings import Reading
 from dseg.tasks.runner import Runner
+from dseg.tasks.staging import windowed
 from dseg.tasks.survey import patch_extremes, read_sample
 
 log = logging.getLogger(__name__)
@@ -29,7 +31,9 @@ def fit_ranges(sources: Sequence[Location], read: Reading) -> list[list[float]]:
     selection = Selection(**read.model_dump(exclude={"mask", "range"}))
     for source in sources[:: -(-len(sources) // SAMPLED_INPUTS)]:
         try:
-            sample = read_sample(open_source(source, mask=read.mask, selection=selection), Runner())
+            with tempfile.TemporaryDirectory() as scratch:
+                opened = open_source(source, mask=read.mask, selection=selection)
+                sample = read_sample(windowed(opened, Location(scratch), False), Runner())
         except DsegError:
             continue  # it gets its own row
         kinds[sample[0].pixels.dtype, sample[0].pixels.shape[2]].append(sample)

@@ -83,7 +83,7 @@ class Workload:
         while tile > SMALLEST_TILE and self.task_memory(tile) > USABLE_MEMORY * memory:
             tile -= SMALLEST_TILE
         longest = max(self.source.shape)
-        step = math.lcm(self.step, SMALLEST_TILE) if longest > tile else self.step
+        step = SMALLEST_TILE if longest > tile and SMALLEST_TILE % self.step == 0 else self.step
         return round_up(math.ceil(longest / math.ceil(longest / tile)), step)
 
     def plan(self, tile: int, runner: Runner) -> Plan:

@@ -25,14 +25,13 @@ class DcSeg:
     forest: Forest
     stride: int
     smoothing: float
-    refitted: bool  # such gradients already fade with the chance of an edge, and are weighted by its root
 
     def __post_init__(self) -> None:
         if self.stride not in (1, 2):
             raise ValueError(f"the stride is 1 or 2, not {self.stride}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return DcSeg, (self.forest, self.stride, self.smoothing, self.refitted)
+        return DcSeg, (self.forest, self.stride, self.smoothing)
 
     @cached_property
     def packed(self) -> Packed:
@@ -57,7 +56,6 @@ class DcSeg:
 
     def __call__(self, pixels: Pixels) -> Signal:
         edge, *gradients = (separable(plane, self.taps, self.taps) for plane in self.means(pixels))
-        edge = np.sqrt(np.maximum(edge, 0)) if self.refitted else edge
         signal = np.empty((len(gradients), *pixels.shape[1:]), np.float32)
         for gradient, out in zip(gradients, signal, strict=True):
             weighted = gradient * edge

@@ -24,6 +24,7 @@ CELLS = (-12, -6, 0, 6, 12)
 CELL_TAPS = np.array([1, 2, 4, 6, 8, 10, 11, 10, 8, 6, 4, 2, 1]) / 73
 FEATURES = CHANNELS * ((2 * PATCH_RADIUS + 1) ** 2 + comb(len(CELLS) ** 2, 2))
 SCALES = (0.0, 1.5, 3.0)
+MIDDLE_GRADIENT = 8  # the plane with the root of the gradient's magnitude at the middle scale
 SMOOTHING = np.array([1, 4, 6, 4, 1]) / 16
 # The widest blur, the gradient, and the outermost cell.
 REACH = 9 + 1 + CELLS[-1] + len(CELL_TAPS) // 2

@@ -21,15 +21,18 @@ from dseg.training.dcseg.trees import Tree, forest_of
 
 PIXELS = 16_000_000
 SPREAD = 1.2  # people's boundaries are blurred by this many pixels
+FAINT = 0.05
 RIDGE = 8e-6  # a leaf with this share of the pixels is shrunk by half
 RATES = (0.1, 0.15, 0.25, 0.4, 0.4)  # of the passes over the trees, after two that share the work out evenly
 
 
 def drawn_gradients(gradients: NDArray, view: View, pixels: NDArray) -> NDArray[np.float32]:
-    """Return, at some pixels, the mean over people of the drawn prototypes' gradients. A line peaks at its own."""
+    """Return, at some pixels, the mean over people of the drawn prototypes' gradients."""
     weights = gradients[view.prototypes].T * (SPREAD * np.sqrt(2 * np.pi) / view.people)
     planes = (np.bincount(view.edges, one, view.known.size).reshape(view.known.shape) for one in weights)
-    return np.stack([blur(plane.astype(np.float32), SPREAD).ravel()[pixels] for plane in planes], axis=1)
+    mean = np.stack([blur(plane.astype(np.float32), SPREAD).ravel()[pixels] for plane in planes], axis=1)
+    # A root lifts the boundaries that few people drew, which regions need in order to close.
+    return np.asarray(mean / np.sqrt(mean.max(axis=1, keepdims=True) + np.float32(FAINT)))
 
 
 def view_leaves(view: View, chosen: NDArray[np.bool_], packed: Packed, pixels: NDArray, leaves: NDArray) -> None:

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from dseg.api import contours
 from dseg.compiled import kernel
-from dseg.detectors.dcseg.features import PATCH_RADIUS, channel_planes, feature_offsets
+from dseg.detectors.dcseg.features import MIDDLE_GRADIENT, PATCH_RADIUS, channel_planes, feature_offsets
 from dseg.detectors.detection import band_groups
 from dseg.detectors.detector import ORIENTATIONS
 from dseg.errors import BadInputError
@@ -23,6 +23,7 @@ from dseg.training.examples import Example
 from dseg.truth import VOID
 
 BACKGROUND = PROTOTYPES
+CANDIDATES = 8  # for each hard patch of background
 PIXEL_BYTES = 160  # that training holds for each pixel of its images
 
 
@@ -52,13 +53,22 @@ class Pool(NamedTuple):
     gradients: NDArray[np.float64]  # (label, 8): each prototype's mean gPb response, and zeros for background
     edges: list[Patches]  # of each prototype
 
-    def draw(self, each: int, random: np.random.Generator) -> Patches:
-        """Draw some patches of each prototype, and as many of background as of them all."""
+    def draw(self, each: int, hard: bool, random: np.random.Generator) -> Patches:
+        """Draw some patches of each prototype, and as many of background as of them all.
+
+        Hard background is drawn in proportion to its gradient, so that trees spend their splits on texture.
+        """
         parts = [columns.take(edges, random.permutation(len(edges.view))[:each]) for edges in self.edges]
         sizes = np.array([np.count_nonzero(view.clear) for view in self.views])
         counts = random.multinomial(sum(len(part.view) for part in parts), sizes / sizes.sum())
         for index, (view, count) in enumerate(zip(self.views, counts, strict=True)):
-            pixels = random.choice(np.flatnonzero(view.clear), count)
+            pixels = random.choice(np.flatnonzero(view.clear), count * (CANDIDATES if hard else 1))
+            if hard and count:
+                roots = view.planes[MIDDLE_GRADIENT, PATCH_RADIUS:, PATCH_RADIUS:][
+                    np.divmod(pixels, view.clear.shape[1])
+                ]
+                odds = np.square(roots, dtype=np.float64) + 1e-6
+                pixels = random.choice(pixels, count, replace=False, p=odds / odds.sum())
             parts.append(Patches(np.full(count, index), pixels, np.full(count, BACKGROUND, np.uint8)))
         patches = columns.concatenate(parts)
         return columns.take(patches, np.lexsort((patches.pixel, patches.view)))

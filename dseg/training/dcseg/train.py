@@ -18,18 +18,18 @@ from dseg.training.examples import Example
 SMOOTHING = 1.1
 
 
-def grow_trees(examples: Sequence[Example], growth: Growth, refit: bool) -> list[Tree]:
+def grow_trees(examples: Sequence[Example], growth: Growth) -> list[Tree]:
     pool, runner = gather_pool(examples, growth.seed), Threads()
     trees = runner.compute([runner.task(partial(grow_tree, pool, growth, n)) for n in range(growth.trees)], "trees")
-    return refitted(trees, pool, growth.seed) if refit else trees
+    return refitted(trees, pool, growth.seed) if growth.refit else trees
 
 
 def train_dcseg(
-    training: Sequence[Example], growth: Growth, stride: int, refit: bool, tune: Callable[[DcSeg], Mapping[str, Tuning]]
+    training: Sequence[Example], growth: Growth, stride: int, tune: Callable[[DcSeg], Mapping[str, Tuning]]
 ) -> bytes:
     """Return a model as an .npz file: the forest's arrays, and its description as UTF-8 JSON."""
-    forest, file = forest_of(grow_trees(training, growth, refit)), io.BytesIO()
-    settings: dict[str, Any] = {"stride": stride, "smoothing": SMOOTHING, "refitted": refit}
+    forest, file = forest_of(grow_trees(training, growth)), io.BytesIO()
+    settings: dict[str, Any] = {"stride": stride, "smoothing": SMOOTHING}
     description = describe("dcseg", "none", tune(DcSeg(forest, **settings)), **settings)
     np.savez_compressed(file, description=np.frombuffer(description.encode(), np.uint8), **forest._asdict())
     return file.getvalue()

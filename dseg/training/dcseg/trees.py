@@ -23,6 +23,7 @@ class Growth(NamedTuple):
     samples: int  # for each prototype and tree
     leaf_size: int
     seed: int
+    refit: bool = True  # whether the leaves are fitted anew afterwards, which allows a slanted sample
 
 
 class Tree(NamedTuple):
@@ -42,7 +43,7 @@ def feature_odds() -> NDArray[np.float64]:
 def fit_tree(pool: Pool, growth: Growth, number: int) -> tuple[Any, NDArray[np.int64]]:
     """Return a fitted tree, and the features that its columns are."""
     random = np.random.default_rng([growth.seed, number])
-    patches = pool.draw(growth.samples, random)
+    patches = pool.draw(growth.samples, growth.refit, random)
     chosen = np.sort(random.choice(FEATURES, TREE_FEATURES, replace=False, p=feature_odds()))
     # The paper stops splitting below five samples.
     limits = {"min_samples_split": max(5, 2 * growth.leaf_size), "min_samples_leaf": growth.leaf_size}
