@@ -58,6 +58,7 @@ def scores(file):
     flood, given = (lambda marks: segmentation.watershed(gradient, marks)), list(clicked(ours, truth))
     runs = {
         "dseg": map(ours, given),
+        "dseg with gpb": map(dseg.segment(image, "gpb").propagate, given),
         "Marker watershed": map(flood, given),
         "Marker watershed, with its own clicks": map(flood, clicked(flood, truth)),
         "Random walker": (walk(lab / 100, marks) for marks in given),

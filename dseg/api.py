@@ -5,13 +5,13 @@ from typing import Any
 
 from dseg.errors import BadInputError
 from dseg.hierarchy import Hierarchy
-from dseg.io.locations import Location
+from dseg.io.locations import Location, PathLike
 from dseg.io.readers.crops import whole_box
 from dseg.io.readers.layer import Selection
 from dseg.io.source import open_source
 from dseg.io.store import open_store
 from dseg.methods import GIVEN_CONTOURS, load_model
-from dseg.request import PathLike, Request
+from dseg.request import Request
 from dseg.scale_choice import suited_scales
 
 MOST_ORIENTATIONS = 64

@@ -1,10 +1,10 @@
 """The result of a segmentation."""
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from dseg.exports.levels import Levels
+from dseg.io.locations import PathLike
 from dseg.tasks import queries
 from dseg.tasks.result import Result
 
@@ -165,7 +165,7 @@ class Hierarchy(Result):
 
     def export(
         self,
-        path: str | os.PathLike[str],
+        path: PathLike,
         what: str | None = None,
         *,
         threshold: Thresholds = None,

@@ -3,7 +3,6 @@
 import hashlib
 import io
 import json
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
@@ -14,7 +13,7 @@ import numpy as np
 
 from dseg.detectors.detector import Detector
 from dseg.errors import BadInputError, UsageError
-from dseg.io.locations import Location, reading
+from dseg.io.locations import Location, PathLike, reading
 from dseg.regions.calibration import Calibration
 from dseg.regions.spectral.settings import Spectral
 
@@ -72,6 +71,7 @@ def describe(method: str, spectral: str, tunings: Mapping[str, Tuning], **detect
     )
 
 
+@lru_cache(maxsize=2)  # a batch asks for its model once for each image
 def parse_model(data: bytes, suffix: str) -> Model:
     detector: Detector
     arrays = {}
@@ -117,7 +117,7 @@ def shipped_model(method: str) -> Model:
     return parse_model(path.read_bytes(), path.suffix)
 
 
-def load_model(method: str | None, path: str | os.PathLike[str] | None = None) -> Model:
+def load_model(method: str | None, path: PathLike | None = None) -> Model:
     """Return a method's shipped model, or the one in a file that `dseg train` wrote."""
     if method is not None and method not in SHIPPED:
         raise UsageError(f"method is one of {', '.join(SHIPPED)}, not {method!r}")

@@ -1,7 +1,6 @@
 """A checked request for a hierarchy, and its run from source to result."""
 
 import math
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -19,7 +18,7 @@ from dseg.grid import Box, Grid
 from dseg.hierarchy import Hierarchy
 from dseg.io import store
 from dseg.io.fingerprints import digest, fingerprint
-from dseg.io.locations import Location
+from dseg.io.locations import Location, PathLike
 from dseg.io.readers.layer import Selection
 from dseg.io.shelf import MemoryShelf, Shelf
 from dseg.io.source import Source
@@ -30,14 +29,13 @@ from dseg.regions.spectral.settings import MODES
 from dseg.regions.spectral.windows import DEFAULT_WINDOW, SMALLEST_WINDOW, Windows
 from dseg.scale_choice import checked_scales, default_scales
 from dseg.tasks import staging
-from dseg.tasks.build import Job, build
+from dseg.tasks.build import Work, build
 from dseg.tasks.cues import CrackFinder, map_haloed
 from dseg.tasks.plan import Plan, Workload, check_fits
 from dseg.tasks.runner import Runner, Threads, choose_runner
 from dseg.tasks.signal import SignalFinder
 from dseg.tasks.survey import survey
 
-PathLike = str | os.PathLike[str]
 # An image this small is one tile on any machine, so no cluster is asked about its memory.
 SMALL_SIDE = 1024
 WIDEST_WINDOW = 4
@@ -154,14 +152,14 @@ class Request:
         whole = shelf.grid.size() == 1 or (self.source.lazy and not runner.lazy)
         source = staging.in_memory(self.source) if whole else staging.windowed(self.source, scratch, runner.remote)
         finder = self.finder(source, runner)
-        job = Job(shelf, finder, self.tuning.spectral, Windows(source.shape, self.window))
+        work = Work(shelf, finder, self.tuning.spectral, Windows(source.shape, self.window))
         image = self.source.layers.get("image")
         attributes = self.parameters(shelf.grid) | self.source.first.facts
         attributes["ranges"] = getattr(finder.detection, "ranges", None)
         attributes["bands"] = list(self.source.meanings["image"].bands) if image else []
         attributes["source"] = str(image.files[0]) if image and image.files else None
         attributes["inputs"] = [str(file) for file in self.source.files]
-        return build(job, source, runner), attributes
+        return build(work, source, runner), attributes
 
     def store(self, out: PathLike, overwrite: bool) -> Hierarchy:
         """Store the result. One of a single tile is made in memory, and returned as it still is there."""

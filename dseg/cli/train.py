@@ -3,11 +3,13 @@
 import argparse
 import logging
 from pathlib import Path
+from typing import Any
 
 from dseg.checks import whole_number
 from dseg.errors import DsegError, UsageError
 
 SUFFIXES = {"net": ".onnx", "gpb": ".json", "dcseg": ".npz", "canny": ".json"}
+CHECKPOINT = ".checkpoint"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -65,6 +67,41 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--steps", type=int, default=1000, metavar="N", help="of three 256 x 256 crops each (1000)")
 
 
+def net(options: argparse.Namespace, training: Any, validation: Any) -> bytes:
+    from dseg.methods import load_model
+    from dseg.training.net.train import train_net
+
+    start = None if options.start == "imagenet" else load_model("net", options.start)
+    validation, checkpoint = None if options.keep_tuning else validation, options.out.with_suffix(CHECKPOINT)
+    return train_net(training, validation, start, options.steps, options.seed, options.rounds, checkpoint)
+
+
+def dcseg(options: argparse.Namespace, training: Any, validation: Any) -> bytes:
+    from dseg.methods import load_model
+    from dseg.training.dcseg.train import train_dcseg
+    from dseg.training.dcseg.trees import Growth
+    from dseg.training.tuning import tune
+
+    growth = Growth(options.trees, options.samples, options.leaf_size, options.seed, not options.no_refit)
+    kept = load_model("dcseg", options.start).tunings if options.keep_tuning else None
+    return train_dcseg(training, growth, options.stride, lambda found: kept or tune(found, validation, options.rounds))
+
+
+def gpb(options: argparse.Namespace, training: Any, validation: Any) -> bytes:
+    from dseg.training.gpb import train_gpb
+
+    return train_gpb(training, validation, options.rounds).encode()
+
+
+def canny(options: argparse.Namespace, training: Any, validation: Any) -> bytes:
+    from dseg.training.canny import train_canny
+
+    return train_canny(training, validation, options.rounds).encode()
+
+
+TRAINERS = {"net": net, "gpb": gpb, "dcseg": dcseg, "canny": canny}
+
+
 def run(options: argparse.Namespace) -> None:
     out: Path = options.out
     if out.suffix != SUFFIXES[options.method]:
@@ -73,10 +110,10 @@ def run(options: argparse.Namespace) -> None:
         raise UsageError("--keep-tuning needs a model to --start from")
     if out.exists() and not options.overwrite:
         raise DsegError(f"{out}: exists; --overwrite replaces it")
-    rounds, checkpoint = whole_number("rounds", options.rounds, 1), out.with_suffix(".checkpoint")
+    for name in ("rounds", "steps", "trees", "samples", "leaf_size", "seed"):
+        whole_number(name.replace("_", "-"), getattr(options, name), int(name != "seed"))
     from dseg.extras import require
     from dseg.io.locations import Location
-    from dseg.methods import load_model
     from dseg.training.examples import load_examples
 
     if options.method == "net":
@@ -85,34 +122,7 @@ def run(options: argparse.Namespace) -> None:
     if options.val_images:
         validation = load_examples(options.val_images, options.val_truth or options.truth, options.void)
     out.parent.mkdir(parents=True, exist_ok=True)
-    if options.method == "net":
-        from dseg.training.net.train import train_net
-
-        start = None if options.start == "imagenet" else load_model("net", options.start)
-        steps, seed = whole_number("steps", options.steps, 1), whole_number("seed", options.seed, 0)
-        model = train_net(training, None if options.keep_tuning else validation, start, steps, seed, rounds, checkpoint)
-    elif options.method == "dcseg":
-        from dseg.training.dcseg.train import train_dcseg
-        from dseg.training.dcseg.trees import Growth
-        from dseg.training.tuning import tune
-
-        trees, samples, leaf_size = (whole_number(n, getattr(options, n), 1) for n in ("trees", "samples", "leaf_size"))
-        growth = Growth(trees, samples, leaf_size, whole_number("seed", options.seed, 0), not options.no_refit)
-        kept = load_model("dcseg", options.start).tunings if options.keep_tuning else None
-        model = train_dcseg(
-            training,
-            growth,
-            options.stride,
-            lambda detector: kept or tune(detector, validation, rounds),
-        )
-    elif options.method == "gpb":
-        from dseg.training.gpb import train_gpb
-
-        model = train_gpb(training, validation, rounds).encode()
-    else:
-        from dseg.training.canny import train_canny
-
-        model = train_canny(training, validation, rounds).encode()
+    model = TRAINERS[options.method](options, training, validation)
     Location.of(out).write(model)
-    checkpoint.unlink(missing_ok=True)
+    out.with_suffix(CHECKPOINT).unlink(missing_ok=True)
     logging.getLogger("dseg").info("wrote %s", out)

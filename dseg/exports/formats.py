@@ -7,7 +7,7 @@ from typing import Any
 from dseg.errors import DsegError, UsageError
 from dseg.exports.levels import Levels, listed
 from dseg.extras import require
-from dseg.io.locations import Location, free_place
+from dseg.io.locations import Location, PathLike, free_place
 from dseg.io.shelf import StoredShelf
 from dseg.io.store import read_attributes
 from dseg.tasks.result import Result, check_one_kind
@@ -99,7 +99,7 @@ def write(levels: Levels, what: str, path: Path, image: Any) -> None:
 
 def export(
     result: Result,
-    path: str | os.PathLike[str],
+    path: PathLike,
     what: str | None,
     threshold: Any,
     regions: Any,

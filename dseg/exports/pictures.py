@@ -16,7 +16,7 @@ from dseg.detectors.intensity import to_bytes
 from dseg.errors import BadInputError, DsegError
 from dseg.exports.levels import Levels
 from dseg.exports.measures import measure_regions
-from dseg.exports.rasters import Raster, write_raster
+from dseg.exports.rasters import Pages, write_raster
 from dseg.grid import Box, Node
 from dseg.io.fingerprints import fingerprint
 from dseg.io.locations import Location
@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 
 LINE_COLOUR = (255, 235, 0)
 THUMBNAIL_SIDE = 640
-Pixels = Callable[[Box], NDArray]  # (y, x, band)
+WindowReader = Callable[[Box], NDArray]  # (y, x, band)
 
 
 def original_source(result: Result, image: Any) -> Source | None:
@@ -64,7 +64,7 @@ def leaf_means(shelf: Shelf, box: Box) -> NDArray[np.float32]:
 
 
 @contextmanager
-def image_pixels(result: Result, image: Any, near: Path | None) -> Iterator[tuple[Pixels, Any]]:
+def image_pixels(result: Result, image: Any, near: Path | None) -> Iterator[tuple[WindowReader, Any]]:
     """Yield a reader of the image's windows and its ranges. Without the image, each basin shows its mean."""
     source, ranges = original_source(result, image), result.attributes["ranges"]
     if source is None:
@@ -114,7 +114,7 @@ def write_overlay(levels: Levels, path: Path, image: Any) -> None:
                 picture[marked] = LINE_COLOUR
                 yield then(picture)
 
-        write_raster(result, Raster([page], np.uint8, colour=True), path)
+        write_raster(result, Pages([page], np.uint8, colour=True), path)
 
 
 def mean_colours(result: Result, mean: NDArray) -> NDArray[np.uint8]:
@@ -137,7 +137,7 @@ def write_mean(levels: Levels, path: Path) -> None:
     def page(boxes: Sequence[Box], then: Callable[[NDArray], Any]) -> Iterator[Any]:
         return (then(palette.take(part, axis=0)) for part in labels.runner.stream(map(labels.task, boxes)))
 
-    write_raster(levels.result, Raster([page], np.uint8, colour=True), path)
+    write_raster(levels.result, Pages([page], np.uint8, colour=True), path)
 
 
 def every_nth(step: int, box: Box, labels: NDArray) -> NDArray:

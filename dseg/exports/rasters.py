@@ -27,7 +27,7 @@ PNG_LABELS = 65_535
 Page = Callable[[Sequence[Box], Callable[[NDArray], Any]], Iterator[Any]]
 
 
-class Raster(NamedTuple):
+class Pages(NamedTuple):
     pages: Sequence[Page]
     dtype: type
     colour: bool = False
@@ -66,7 +66,7 @@ def encode_blocks(block: Shape, dtype: type, values: NDArray) -> list[list[bytes
     ]
 
 
-def write_tiff(result: Result, raster: Raster, path: Path) -> None:
+def write_tiff(result: Result, raster: Pages, path: Path) -> None:
     boxes, block = work_boxes(result), block_shape(result.shape)
 
     def blocks() -> Iterator[bytes]:
@@ -92,7 +92,7 @@ def write_tiff(result: Result, raster: Raster, path: Path) -> None:
     )
 
 
-def write_raster(result: Result, raster: Raster, path: Path) -> None:
+def write_raster(result: Result, raster: Pages, path: Path) -> None:
     """Write a raster in the format of the path's extension; all but plain TIFF are streamed from one."""
     georeference: Any = result.attributes.get("georeference")
     if path.suffix in (".tif", ".tiff") and georeference is None:
@@ -132,17 +132,17 @@ def write_labels(levels: Levels, path: Path) -> None:
     if path.suffix != ".png":
         write_raster(
             levels.result,
-            Raster([page_of(labels.painted()[0]) for labels in levels.rasters], np.uint32, labels=True),
+            Pages([page_of(labels.painted()[0]) for labels in levels.rasters], np.uint32, labels=True),
             path,
         )
         return
     painted, count = levels.only().painted()
     if count > PNG_LABELS:
         raise DsegError(f"a PNG holds at most {PNG_LABELS:,} labels, and these run to {count:,}; write a .tif")
-    write_raster(levels.result, Raster([page_of(painted)], np.uint16), path)
+    write_raster(levels.result, Pages([page_of(painted)], np.uint16), path)
 
 
-def to_bytes(heights: NDArray[np.float32]) -> NDArray[np.uint8]:
+def grey_levels(heights: NDArray[np.float32]) -> NDArray[np.uint8]:
     return np.rint(255 * heights).astype(np.uint8)
 
 
@@ -150,5 +150,5 @@ def write_ucm(result: Result, path: Path) -> None:
     ucm = result.ucm_raster(doubled=False)
     exact = path.suffix in (".tif", ".tiff")
     write_raster(
-        result, Raster([page_of(ucm)], np.float32) if exact else Raster([page_of(ucm, to_bytes)], np.uint8), path
+        result, Pages([page_of(ucm)], np.float32) if exact else Pages([page_of(ucm, grey_levels)], np.uint8), path
     )

@@ -18,6 +18,8 @@ from dseg.errors import BadInputError, DsegError
 from dseg.extras import require
 
 Result = TypeVar("Result")
+PathLike = str | os.PathLike[str]
+LOOPBACK = "127.0.0.1"
 RETRY_SECONDS = (0.5, 2, 5, 15, 30)
 
 
@@ -28,7 +30,7 @@ class Location:
     url: str
 
     @classmethod
-    def of(cls, path: "str | os.PathLike[str] | Location") -> "Location":
+    def of(cls, path: "PathLike | Location") -> "Location":
         if isinstance(path, Location):
             return path
         text = os.fspath(path).removeprefix("file://")
@@ -211,7 +213,7 @@ def reading(name: object) -> Iterator[None]:
         raise kind(f"{name}: cannot be read: {cause}") from error
 
 
-def free_place(path: "str | os.PathLike[str]", overwrite: bool) -> Location:
+def free_place(path: PathLike, overwrite: bool) -> Location:
     location = Location.of(path)
     if not overwrite and location.exists():
         raise DsegError(f"{location}: exists; --overwrite replaces it")

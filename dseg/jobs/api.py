@@ -1,13 +1,12 @@
 """The public function for batches."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from dseg.errors import UsageError
-from dseg.io.locations import Location
+from dseg.io.locations import Location, PathLike
 from dseg.jobs.manifest import COLUMNS
 from dseg.jobs.run import run_job
 from dseg.jobs.settings import Job, Method, Reading, overridden, read_job
@@ -15,7 +14,6 @@ from dseg.jobs.settings import Job, Method, Reading, overridden, read_job
 if TYPE_CHECKING:
     import pandas as pd
 
-PathLike = str | os.PathLike[str]
 KEYS = {"method": "name", "intensity_range": "range"}  # where a job file's word differs from `segment`'s
 
 

@@ -15,8 +15,9 @@ from dask.utils import parse_bytes
 
 from dseg.errors import DsegError
 from dseg.extras import require
+from dseg.io.locations import LOOPBACK
 from dseg.jobs.settings import Kubernetes
-from dseg.tasks.clusters import LOOPBACK, WORKER_ENVIRONMENT, remote_client
+from dseg.tasks.clusters import WORKER_ENVIRONMENT, remote_client
 
 API, PORT = "kubernetes.dask.org/v1", 8786
 TLS_FILES = {"--tls-ca-file": "ca.pem", "--tls-cert": "cert.pem", "--tls-key": "key.pem"}

@@ -52,14 +52,7 @@ def check_settings(job: Job) -> None:
 
 
 def one_line(error: BaseException, source: Location) -> str:
-    known = isinstance(error, DsegError)
-    text = (
-        "out of memory"
-        if isinstance(error, MemoryError)
-        else str(error)
-        if known
-        else f"{type(error).__name__}: {error}"
-    )
+    text = str(error) if isinstance(error, DsegError) else f"{type(error).__name__}: {error}"
     return " ".join(source.redacted(text).removeprefix(f"{source}: ").split())
 
 

@@ -11,8 +11,9 @@ from dask.utils import parse_bytes
 
 from dseg.errors import DsegError
 from dseg.extras import require
+from dseg.io.locations import LOOPBACK
 from dseg.jobs.settings import Slurm
-from dseg.tasks.clusters import LOOPBACK, WORKER_ENVIRONMENT
+from dseg.tasks.clusters import WORKER_ENVIRONMENT
 
 QUEUE_SECONDS = 30
 

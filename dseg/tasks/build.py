@@ -32,7 +32,7 @@ BLOCK_TILES = 4  # the least side of a block of tiles under `map_overlap`, which
 
 
 @dataclass(frozen=True)
-class Job:
+class Work:
     shelf: Shelf  # empty, if it is in memory
     finder: CrackFinder
     spectral: Spectral | None
@@ -67,39 +67,39 @@ def shelve_merges(shelf: Shelf, tile: Node, cracks: Cracks, labels: NDArray[np.i
     shelf.put("frontier", tile, frontier)
 
 
-def read_cracks(job: Job, source: Source, tile: Node) -> tuple[Cracks, Patch]:
-    core = job.grid.box(tile)
-    window = core.grown(job.finder.halo, job.grid.shape)
+def read_cracks(work: Work, source: Source, tile: Node) -> tuple[Cracks, Patch]:
+    core = work.grid.box(tile)
+    window = core.grown(work.finder.halo, work.grid.shape)
     patch = source.read(window)
-    return job.finder(window, core, patch), patch.cut(core.within(window))
+    return work.finder(window, core, patch), patch.cut(core.within(window))
 
 
-def merge_from_source(source: Source, job: Job, shelf: Shelf, tile: Node) -> None:
-    cracks, patch = read_cracks(job, source, tile)
+def merge_from_source(source: Source, work: Work, shelf: Shelf, tile: Node) -> None:
+    cracks, patch = read_cracks(work, source, tile)
     shelve_merges(shelf, tile, cracks, *shelve_leaves(shelf, tile, cracks, patch.image))
 
 
-def merge_from_shelf(inputs: Shelf, job: Job, shelf: Shelf, tile: Node) -> None:
+def merge_from_shelf(inputs: Shelf, work: Work, shelf: Shelf, tile: Node) -> None:
     cracks = inputs.get("cracks", tile, Raster).values
-    if job.spectral is not None:
+    if work.spectral is not None:
         from dseg.regions.spectral.solve import Share, blend
 
-        shares = (inputs.get("spectral", start, Share) for start in job.window_tiles(tile))
-        cracks = job.spectral.mixed(cracks, blend(shares, job.grid.box(tile)))
+        shares = (inputs.get("spectral", start, Share) for start in work.window_tiles(tile))
+        cracks = work.spectral.mixed(cracks, blend(shares, work.grid.box(tile)))
     shelve_merges(shelf, tile, cracks, label_pieces(cracks[0])[0], inputs.get("leaves", tile, Leaves))
 
 
-def merge_group(merge_tile: Any, node: Node, job: Job, *children: Shelf) -> Shelf:
+def merge_group(merge_tile: Any, node: Node, work: Work, *children: Shelf) -> Shelf:
     """Finish a group, and whatever under it is not finished yet."""
-    shelf = job.shelf.joined(children)
+    shelf = work.shelf.joined(children)
 
     def finish(node: Node) -> None:
         if shelf.has("frontier", node):
             return
         if node.level == 0:
-            merge_tile(job, shelf, node)
+            merge_tile(work, shelf, node)
             return
-        below = job.grid.children(node)
+        below = work.grid.children(node)
         for child in below:
             finish(child)
         branch, frontier = grow([shelf.get("frontier", child, Frontier) for child in below])
@@ -112,46 +112,46 @@ def merge_group(merge_tile: Any, node: Node, job: Job, *children: Shelf) -> Shel
     return shelf
 
 
-def merge_tree(job: Job, runner: Runner, tile_merger: Any, label: str) -> Shelf:
+def merge_tree(work: Work, runner: Runner, tile_merger: Any, label: str) -> Shelf:
     """Run the merge as a tree of tasks. `tile_merger(group)` gives the function that starts its tiles."""
-    level, shared, tasks = task_level(job.grid, runner), runner.share(job), []
+    level, shared, tasks = task_level(work.grid, runner), runner.share(work), []
 
     def task(node: Node) -> Any:
         if node.level == level:
             tasks.append(runner.task(partial(merge_group, tile_merger(node), node), shared))
             return tasks[-1]
-        return runner.task(partial(merge_group, None, node), shared, *map(task, job.grid.children(node)))
+        return runner.task(partial(merge_group, None, node), shared, *map(task, work.grid.children(node)))
 
-    shelf: Shelf = runner.finish(task(job.grid.root), tasks, label)
+    shelf: Shelf = runner.finish(task(work.grid.root), tasks, label)
     return shelf
 
 
-def shelve_cracks(job: Job, tile: Node, cracks: Cracks, patch: Patch) -> Shelf:
-    shelf = job.shelf.joined([])
+def shelve_cracks(work: Work, tile: Node, cracks: Cracks, patch: Patch) -> Shelf:
+    shelf = work.shelf.joined([])
     shelve_leaves(shelf, tile, cracks, patch.image)
     shelf.put("cracks", tile, Raster(cracks))
     return shelf
 
 
-def shelve_block(meanings: Any, tile: Node, job: Job, cracks: NDArray, *layers: NDArray) -> Shelf:
-    return shelve_cracks(job, tile, np.ascontiguousarray(np.moveaxis(cracks, 2, 0)), interpret(meanings, *layers))
+def shelve_block(meanings: Any, tile: Node, work: Work, cracks: NDArray, *layers: NDArray) -> Shelf:
+    return shelve_cracks(work, tile, np.ascontiguousarray(np.moveaxis(cracks, 2, 0)), interpret(meanings, *layers))
 
 
-def cue_tasks(job: Job, source: Source, runner: Runner) -> Iterator[list[Any]]:
+def cue_tasks(work: Work, source: Source, runner: Runner) -> Iterator[list[Any]]:
     """Yield the tasks of the unfinished tiles, a bounded block at a time."""
-    grid = job.grid
+    grid = work.grid
     if not runner.lazy:
-        tiles = (tile for tile in grid.nodes() if not job.shelf.has("cracks", tile))
-        yield [shelve_cracks(job, tile, *read_cracks(job, source, tile)) for tile in tiles]
+        tiles = (tile for tile in grid.nodes() if not work.shelf.has("cracks", tile))
+        yield [shelve_cracks(work, tile, *read_cracks(work, source, tile)) for tile in tiles]
         return
     blocks = Grid(grid.shape, grid.tile * max(BLOCK_TILES, math.isqrt(8 * runner.threads)))
-    shared, finder = runner.share(job), runner.share(job.finder)
+    shared, finder = runner.share(work), runner.share(work.finder)
     for box in map(blocks.box, blocks.nodes()):
         tiles_in = grid.tiles_in(box)
-        wanted = [not job.shelf.has("cracks", tile) for tile in tiles_in]
+        wanted = [not work.shelf.has("cracks", tile) for tile in tiles_in]
         if any(wanted):
             cracks, layers = map_haloed(
-                finder, source, box, grid.tile, job.finder.halo, job.finder.detection.stride, 3, np.uint16
+                finder, source, box, grid.tile, work.finder.halo, work.finder.detection.stride, 3, np.uint16
             )
             chunks = zip(*(array.to_delayed(optimize_graph=False).ravel() for array in (cracks, *layers)), strict=True)
             yield [
@@ -165,54 +165,56 @@ def tiles_under(grid: Grid, group: Node) -> list[Node]:
     return [node for node in descendants(grid, group) if node.level == 0]
 
 
-def window_reach(job: Job, tile: Node) -> Box | None:
-    windows = job.windows.starting_in(job.grid.box(tile))
+def window_reach(work: Work, tile: Node) -> Box | None:
+    windows = work.windows.starting_in(work.grid.box(tile))
     return hull(window.box for window in windows) if windows else None
 
 
-def solve_group(inputs: Shelf, group: Node, job: Job) -> Shelf:
+def solve_group(inputs: Shelf, group: Node, work: Work) -> Shelf:
     """Gather and solve the windows that start in each of a group's tiles."""
     from dseg.regions.spectral.solve import solve_windows
 
-    assert job.spectral is not None
-    shelf = job.shelf.joined([])
-    for tile in tiles_under(job.grid, group):
-        if (box := window_reach(job, tile)) and not shelf.has("spectral", tile):
-            cracks = assemble(job.grid, box, lambda part: inputs.get("cracks", part, Raster).values)
+    assert work.spectral is not None
+    shelf = work.shelf.joined([])
+    for tile in tiles_under(work.grid, group):
+        if (box := window_reach(work, tile)) and not shelf.has("spectral", tile):
+            cracks = assemble(work.grid, box, lambda part: inputs.get("cracks", part, Raster).values)
             shelf.put(
-                "spectral", tile, solve_windows(job.windows.starting_in(job.grid.box(tile)), cracks, box, job.spectral)
+                "spectral",
+                tile,
+                solve_windows(work.windows.starting_in(work.grid.box(tile)), cracks, box, work.spectral),
             )
     return shelf
 
 
-def solve_spectral(job: Job, runner: Runner, shelf: Shelf) -> Shelf:
-    grid, shared, tasks = job.grid, runner.share(job), []
+def solve_spectral(work: Work, runner: Runner, shelf: Shelf) -> Shelf:
+    grid, shared, tasks = work.grid, runner.share(work), []
     for group in grid.nodes(task_level(grid, runner)):
-        if boxes := [box for tile in tiles_under(grid, group) if (box := window_reach(job, tile))]:
+        if boxes := [box for tile in tiles_under(grid, group) if (box := window_reach(work, tile))]:
             inputs = shelf.only(("cracks", tile) for tile in grid.tiles_in(hull(boxes)))
             tasks.append(runner.task(partial(solve_group, inputs, group), shared))
     return shelf.joined(runner.compute(tasks, "eigenvectors"))
 
 
-def build(job: Job, source: Source, runner: Runner) -> Shelf:
-    grid = job.grid
-    if job.spectral is None and not source.lazy:
+def build(work: Work, source: Source, runner: Runner) -> Shelf:
+    grid = work.grid
+    if work.spectral is None and not source.lazy:
 
         def from_source(group: Node) -> Any:
-            return partial(merge_from_source, source.excerpt(grid.box(group).grown(job.finder.halo, grid.shape)))
+            return partial(merge_from_source, source.excerpt(grid.box(group).grown(work.finder.halo, grid.shape)))
 
-        shelf = merge_tree(job, runner, from_source, "tiles")
+        shelf = merge_tree(work, runner, from_source, "tiles")
     else:
-        staged = job.shelf.joined(runner.compute_rounds(cue_tasks(job, source, runner), grid.size(), "contours"))
-        staged = solve_spectral(job, runner, staged) if job.spectral else staged
+        staged = work.shelf.joined(runner.compute_rounds(cue_tasks(work, source, runner), grid.size(), "contours"))
+        staged = solve_spectral(work, runner, staged) if work.spectral else staged
 
         def from_shelf(group: Node) -> Any:
             tiles = tiles_under(grid, group)
             keys = [(name, tile) for tile in tiles for name in ("cracks", "leaves")]
-            keys += [("spectral", start) for tile in tiles for start in job.window_tiles(tile)]
+            keys += [("spectral", start) for tile in tiles for start in work.window_tiles(tile)]
             return partial(merge_from_shelf, staged.only(keys))
 
-        shelf = staged.joined([merge_tree(job, runner, from_shelf, "merging")])
+        shelf = staged.joined([merge_tree(work, runner, from_shelf, "merging")])
     return (
         shelf.only(key for key in shelf.records if key[0] not in SCRATCH) if isinstance(shelf, MemoryShelf) else shelf
     )

@@ -11,9 +11,8 @@ from distributed import Client, LocalCluster, Security
 
 from dseg.checks import whole_number
 from dseg.errors import DsegError, UsageError
-from dseg.io.locations import Location
+from dseg.io.locations import LOOPBACK, Location
 
-LOOPBACK = "127.0.0.1"
 # Memory that one tile frees is kept for the next, which then need not fault it in page by page.
 WORKER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": str(1 << 28), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
 # Tasks hold their memory outside Dask's view and free it when they end; there is nothing to spill or wait for.
