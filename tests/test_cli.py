@@ -87,7 +87,7 @@ def test_wrong_cuts_and_results(cli, refused, image, tmp_path):
     assert "not a model" in refused(1, "segment", image, "-o", out, "--model", image)
     cli("segment", image, "-o", out)
     assert "extension" in refused(2, "cut", out, "-o", tmp_path / "b.bmp")
-    assert "not allowed" in refused(2, "cut", out, "-o", tmp_path / "b.tif", "--threshold", 0.1, "--regions", 3)
+    assert "not both" in refused(2, "cut", out, "-o", tmp_path / "b.tif", "--threshold", 0.1, "--regions", 3)
     assert "from 0 to 1" in refused(2, "cut", out, "-o", tmp_path / "b.tif", "--threshold", 30)
     assert "one cut" in refused(2, "cut", out, "-o", tmp_path / "b.png", "--regions", 3, 4)
     assert sorted(file.name for file in tmp_path.iterdir()) == ["a.png", "out.zarr"]

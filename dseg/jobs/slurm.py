@@ -1,13 +1,17 @@
 """Workers as SLURM jobs, through dask-jobqueue."""
 
 import logging
+import os
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from dask.utils import parse_bytes
+from distributed import Security
 
 from dseg.errors import DsegError
 from dseg.extras import require
@@ -30,6 +34,20 @@ def await_a_worker(cluster: Any, client: Any) -> None:
 
 
 @contextmanager
+def temporary_keys(shared_folder: str) -> Iterator[Security]:
+    """Keep new keys in a private folder. dask-jobqueue's own files would stay until they are garbage-collected."""
+    made, parent = Security.temporary(), os.path.expanduser(os.path.expandvars(shared_folder))
+    with tempfile.TemporaryDirectory(prefix=".dseg-keys-", dir=os.path.abspath(parent)) as folder:
+        cert, key = Path(folder, "cert.pem"), Path(folder, "key.pem")
+        cert.write_text(made.tls_worker_cert)
+        key.write_text(made.tls_worker_key)
+        files = {
+            f"tls_{role}_{file.stem}": str(file) for role in ("client", "scheduler", "worker") for file in (cert, key)
+        }
+        yield Security(require_encryption=True, tls_ca_file=str(cert), **files)
+
+
+@contextmanager
 def slurm_client(settings: Slurm) -> Iterator[Any]:
     """Submit workers under TLS, with keys that last as long as the run."""
     require("cluster", "a SLURM cluster", "dask_jobqueue", "cryptography")
@@ -37,26 +55,28 @@ def slurm_client(settings: Slurm) -> Iterator[Any]:
         raise DsegError("a SLURM cluster needs sbatch, which is not on the PATH")
     from dask_jobqueue import SLURMCluster
 
-    with SLURMCluster(
-        job_name="dseg",
-        cores=settings.cores,
-        processes=settings.cores,
-        memory=f"{settings.cores * parse_bytes(settings.memory)}B",
-        walltime=settings.walltime,
-        queue=settings.queue,
-        account=settings.account,
-        interface=settings.interface,
-        job_extra_directives=settings.directives or [],
-        job_script_prologue=[
-            *(f"export {name}={value}" for name, value in WORKER_ENVIRONMENT.items()),
-            *(settings.prologue or ()),
-        ],
-        security=True,
-        shared_temp_directory=settings.shared_folder,
-        scheduler_options={"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"},
-        worker_extra_args=["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"],
-        silence_logs=logging.CRITICAL,
-    ) as cluster:
+    with (
+        temporary_keys(settings.shared_folder) as security,
+        SLURMCluster(
+            job_name="dseg",
+            cores=settings.cores,
+            processes=settings.cores,
+            memory=f"{settings.cores * parse_bytes(settings.memory)}B",
+            walltime=settings.walltime,
+            queue=settings.queue,
+            account=settings.account,
+            interface=settings.interface,
+            job_extra_directives=settings.directives or [],
+            job_script_prologue=[
+                *(f"export {name}={value}" for name, value in WORKER_ENVIRONMENT.items()),
+                *(settings.prologue or ()),
+            ],
+            security=security,
+            scheduler_options={"dashboard": False, "dashboard_address": f"{LOOPBACK}:0"},
+            worker_extra_args=["--no-dashboard", "--dashboard-address", f"{LOOPBACK}:0"],
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+    ):
         # dask-jobqueue would wait without end for a job that SLURM refuses.
         trial = subprocess.run(["sbatch", "--test-only"], input=cluster.job_script(), capture_output=True, text=True)
         if trial.returncode:

@@ -41,12 +41,11 @@ def locked(out: Location) -> Iterator[None]:
 def holder_of(lease: Location, token: bytes) -> bytes:
     """Create the lease unless there is one, and return what it says."""
     filesystem, path = lease.resolve()
-    with contextlib.suppress(FileExistsError):
-        filesystem.pipe_file(path, token, mode="create")
-    try:
+    with contextlib.suppress(FileNotFoundError):
         return lease.read()
-    except FileNotFoundError:
-        return b""
+    # Servers differ in how they refuse the loser of a race; its retry reads the winner's lease.
+    filesystem.pipe_file(path, token, mode="create")
+    return lease.read()
 
 
 @contextlib.contextmanager
