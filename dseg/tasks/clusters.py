@@ -13,13 +13,22 @@ from dseg.checks import whole_number
 from dseg.errors import DsegError, UsageError
 from dseg.io.locations import LOOPBACK, Location
 
-# Memory that one tile frees is kept for the next, which then need not fault it in page by page.
-WORKER_ENVIRONMENT = {"MALLOC_TRIM_THRESHOLD_": str(1 << 28), "MALLOC_MMAP_THRESHOLD_": str(1 << 25)}
+# Memory that one tile frees is kept for the next, which then need not fault it in page by page;
+# what is new comes in huge pages.
+WORKER_ENVIRONMENT = {
+    "MALLOC_TRIM_THRESHOLD_": str(1 << 28),
+    "MALLOC_MMAP_THRESHOLD_": str(1 << 25),
+    "GLIBC_TUNABLES": "glibc.malloc.hugetlb=1",
+}
 # Tasks hold their memory outside Dask's view and free it when they end; there is nothing to spill or wait for.
 WORKER_SETTINGS = {
     "distributed.worker.memory.pause": False,
     **{f"distributed.nanny.pre-spawn-environ.{name}": value for name, value in WORKER_ENVIRONMENT.items()},
+    # At their usual rates, Dask's own measurements would take several percent of cores that are all busy.
     "distributed.worker.profile.enabled": False,
+    "distributed.admin.tick.interval": "500ms",
+    "distributed.admin.system-monitor.interval": "2s",
+    "distributed.worker.memory.monitor-interval": "500ms",
     # This long after a worker dies, Dask drops it for good if it is away, even because it died once more.
     "distributed.deploy.lost-worker-timeout": "365d",
 }
