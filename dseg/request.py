@@ -114,12 +114,13 @@ class Request:
     def workload(self) -> Workload:
         finder = CrackFinder(self.detection or GivenContours("", 1), self.source.shape)
         step = math.lcm(CELL, finder.detection.stride)
-        return Workload(self.source, self.model.method, self.scales, finder.halo, step, self.spectral, self.window)
+        halos = finder.halo, self.detection.halo_at(self.scales[0]) if self.detection else 0
+        return Workload(self.source, self.model.method, self.scales, *halos, step, self.spectral, self.window)
 
     def plan(self) -> tuple[Plan, Runner]:
         workload = self.workload
         runner = choose_runner(max(self.source.shape) > (self.tile or SMALL_SIDE))
-        plan = workload.plan(self.tile or workload.default_tile(runner.thread_memory), runner)
+        plan = workload.plan(self.tile or workload.default_tile(runner), runner)
         return plan, runner if plan.grid.size() > 1 else Runner()
 
     def check(self, plan: Plan, runner: Runner, out: PathLike | None) -> None:

@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 
+import dask
 import numpy as np
 import pytest
 import tifffile
@@ -111,6 +112,14 @@ def test_a_dry_run_plans_ten_gigapixels_without_reading_any(cli, tmp_path, monke
     ]
     assert int(plan["tasks"].replace(",", "")) < 1500 < int(plan["tiles"].split()[0].replace(",", ""))
     assert not (tmp_path / "out.zarr").exists()
+
+
+@pytest.mark.parametrize(("side", "threads", "tiles"), [(2000, 1, 1), (2000, 4, 4), (1000, 4, 1), (8192, 4, 16)])
+def test_tiles_shrink_only_for_threads_that_would_be_idle(cli, tmp_path, monkeypatch, side, threads, tiles):
+    zarr.create_array(tmp_path / "a.zarr", shape=(side, side), dtype="u1")
+    monkeypatch.setattr("psutil.virtual_memory", lambda: type("Memory", (), {"total": 64e9, "available": 64e9}))
+    with dask.config.set(num_workers=threads):
+        assert f"tiles: {tiles} (" in cli("segment", tmp_path / "a.zarr", "--dry-run")
 
 
 def test_a_job_that_cannot_fit_is_refused_with_what_to_change(refused, tmp_path, monkeypatch):

@@ -90,10 +90,22 @@ class Detection:
         """Return the halo that aligning takes, once the signals are at full size."""
         return 0 if len(self.scales) == 1 and self.scales[0] <= 1 else alignment_halo(self.scales[-1])
 
+    def reach(self, scale: Fraction) -> int:
+        """Return how far the signal of one scale looks, once the gaps are filled at full size."""
+        own = max(self.detector.halo, FLAT_RADIUS + 1)
+        return scaled_halo(own + FILL_REACH * (self.fills and scale > 1), scale)
+
     @property
     def halo(self) -> int:
-        own, fill = max(self.detector.halo, FLAT_RADIUS + 1), FILL_REACH * self.fills
-        return max(scaled_halo(own + fill * (scale > 1), scale) for scale in self.scales) + fill + self.margin
+        return max(map(self.reach, self.scales)) + FILL_REACH * self.fills + self.margin
+
+    @property
+    def shares_cues(self) -> bool:
+        return len(self.scales) > 1 and isinstance(self.detector, SharesCues)
+
+    def halo_at(self, scale: Fraction) -> int:
+        """Return the halo that the detector is given. A fine scale needs less, unless coarser ones take its cues."""
+        return self.halo if self.shares_cues else self.reach(scale) + self.margin
 
     @property
     def stride(self) -> int:
@@ -108,11 +120,16 @@ class Detection:
     def __call__(self, pixels: NDArray, valid: NDArray[np.bool_] | None, wanted: Box) -> Response:
         """Return the response in a box of the window. Several scales give their mean, on the finest one's relief."""
         planes, around = self.planes(pixels, valid), wanted.grown(self.margin, pixels.shape)
-        cues: list[Cues] | None = [{} for _ in self.fitted[0]] if len(self.scales) > 1 else None
-        signals = (
-            at_full_size(strongest_signal(detectors, at_scale(planes, valid, scale), scale, cues), scale, around)
-            for scale, detectors in zip(self.scales, self.fitted, strict=True)
-        )
+        cues: list[Cues] | None = [{} for _ in self.fitted[0]] if self.shares_cues else None
+
+        def signal_at(scale: Fraction, detectors: Sequence[Detector]) -> Signal:
+            seen = wanted.grown(self.halo_at(scale), pixels.shape)
+            seen = seen._replace(top=seen.top - seen.top % self.stride, left=seen.left - seen.left % self.stride)
+            scaled = at_scale(planes[:, *seen.slices], None if valid is None else valid[seen.slices], scale)
+            signal = strongest_signal(detectors, scaled, scale, cues)
+            return at_full_size(signal, scale, around.shifted(-seen.top, -seen.left))
+
+        signals = map(signal_at, self.scales, self.fitted)
         signal, (finest, *coarser) = next(signals), self.scales
         relief = snapped_relief(signal, planes[:, *around.slices], finest) if finest > 1 else None
         if coarser:

@@ -58,9 +58,11 @@ def original_source(result: Result, image: Any) -> Source | None:
 def leaf_means(shelf: Shelf, box: Box) -> NDArray[np.float32]:
     def means(tile: Node) -> NDArray:
         mean = shelf.get("bands", tile, Bands).mean
-        return np.pad(mean if mean.shape[1] else np.zeros((len(mean), 1)), [(1, 0), (0, 0)]).astype(np.float32)
+        return np.pad(mean if mean.shape[1] else np.zeros((len(mean), 1)), [(1, 0), (0, 0)]).T.astype("f4", order="C")
 
-    return paint_leaves(shelf.grid, shelf.read_leaves(box), box, means)
+    tiles, leaves = shelf.grid.tiles_in(box), shelf.read_leaves(box)
+    bands = (dict(zip(tiles, lookups, strict=True)) for lookups in zip(*map(means, tiles), strict=True))
+    return np.dstack([paint_leaves(shelf.grid, leaves, box, band.__getitem__) for band in bands])
 
 
 @contextmanager

@@ -38,6 +38,15 @@ def measure_leaves(labels: NDArray[np.int32], count: int, box: Box) -> Leaves:
 
 
 @kernel
+def paint(labels: NDArray, lookup: NDArray, top: int, left: int, bottom: int, right: int, out: NDArray) -> None:
+    last = np.uint32(len(lookup) - 1)  # a damaged store must not send the loop astray
+    for y in range(top, bottom):
+        own, row = labels[y, left:right], out[y, left:right]
+        for x in range(len(row)):
+            row[x] = lookup[min(np.uint32(own[x]), last)]
+
+
+@kernel
 def sum_bands(labels: NDArray, pixels: NDArray, origin: NDArray, sums: NDArray) -> None:
     for index in range(len(labels)):
         label = np.uint32(labels[index])

@@ -15,6 +15,7 @@ from dseg.tasks.quadtree import task_level
 from dseg.tasks.runner import Runner
 
 LARGEST_TILE = 2048
+SHARING_TILE = 1024  # for an image too small to give every thread a larger one
 SMALLEST_TILE = 256
 LIBRARIES = 350e6
 # Peak bytes for each pixel of a haloed tile, beside the source's own; `benchmarks/memory.py` measures them.
@@ -59,6 +60,7 @@ class Workload:
     method: str
     scales: Scales
     halo: int
+    detector_halo: int  # at the finest scale
     step: int  # tiles are multiples of this
     spectral: str
     window: int
@@ -68,23 +70,37 @@ class Workload:
             return math.prod(min(side, size) for size in self.source.shape)
 
         bands = max(len(meaning.bands) for meaning in self.source.meanings.values())
-        detecting = area(tile + 2 * self.halo) * (
-            DETECTOR_BYTES[self.method] / float(self.scales[0]) ** 2 + 3 * self.source.pixel_bytes + 12 * bands
-        ) + area(tile) * RESCALED_BYTES * (self.scales != UNSCALED)
+        detecting = (
+            area(tile + 2 * self.detector_halo) * DETECTOR_BYTES[self.method] / float(self.scales[0]) ** 2
+            + area(tile + 2 * self.halo) * (3 * self.source.pixel_bytes + 12 * bands)
+            + area(tile) * RESCALED_BYTES * (self.scales != UNSCALED)
+        )
         solving = area(self.window) * WINDOW_BYTES[self.spectral] + 40 * area(tile + self.window) * (
             self.spectral != "none"
         )
         decoding = sum(layer.decoder_bytes for layer in self.source.layers.values() if not layer.streamed)
         return LIBRARIES + max(detecting, solving) + decoding
 
-    def default_tile(self, memory: float) -> int:
-        """Return the largest tile that fits, evened out so that no row or column of tiles is a sliver."""
-        tile = LARGEST_TILE
-        while tile > SMALLEST_TILE and self.task_memory(tile) > USABLE_MEMORY * memory:
-            tile -= SMALLEST_TILE
+    def evened(self, tile: int) -> int:
+        """Shrink a tile until no row or column of them is a sliver."""
         longest = max(self.source.shape)
         step = SMALLEST_TILE if longest > tile and SMALLEST_TILE % self.step == 0 else self.step
         return round_up(math.ceil(longest / math.ceil(longest / tile)), step)
+
+    def pixels_in_turn(self, tile: int, threads: int) -> int:
+        """Return about how many pixels, halos included, the busiest thread works through."""
+        waves = math.ceil(Grid(self.source.shape, tile).size() / threads)
+        return waves * math.prod(min(tile + self.halo * min(2, (size - 1) // tile), size) for size in self.source.shape)
+
+    def default_tile(self, runner: Runner) -> int:
+        """Return the largest tile that fits, or a smaller one if that leaves threads idle and this is sooner done."""
+        tile, memory, threads = LARGEST_TILE, runner.thread_memory, runner.threads
+        while tile > SMALLEST_TILE and self.task_memory(tile) > USABLE_MEMORY * memory:
+            tile -= SMALLEST_TILE
+        largest, smaller = self.evened(tile), self.evened(min(tile, SHARING_TILE))
+        idle = Grid(self.source.shape, largest).size() < threads
+        sooner = self.pixels_in_turn(smaller, threads) < 0.8 * self.pixels_in_turn(largest, threads)
+        return smaller if idle and sooner else largest
 
     def plan(self, tile: int, runner: Runner) -> Plan:
         grid, (height, width) = Grid(self.source.shape, round_up(tile, self.step)), self.source.shape
@@ -104,7 +120,7 @@ def check_fits(plan: Plan, workload: Workload, runner: Runner, out: Location | N
     if plan.task_memory > 0.9 * runner.thread_memory:
         fits = workload.task_memory(SMALLEST_TILE) <= 0.9 * runner.thread_memory
         change = (
-            f"use --tile {workload.default_tile(runner.thread_memory)}"
+            f"use --tile {workload.default_tile(runner)}"
             if fits
             else "use a smaller --window, fewer threads or more memory"
         )

@@ -15,12 +15,11 @@ from dseg.io.shelf import Shelf
 from dseg.regions import cuts, ucm
 from dseg.regions.arcs import Arcs
 from dseg.regions.calibration import Calibration
-from dseg.regions.leaves import Leaves
+from dseg.regions.leaves import Leaves, paint
 from dseg.regions.tree import Branch, share_out
 from dseg.tasks.quadtree import Spread, Sweep
 from dseg.tasks.runner import Runner
 
-PAINTED_AT_ONCE = 1 << 15  # NumPy widens indices before it uses them; this many stay in the cache
 Reader = Callable[[Shelf, Box, Mapping[Node, Any]], Any]
 
 
@@ -101,14 +100,12 @@ def hand_down(node: Node, memo: cuts.Memo, labels: NDArray[np.uint32]) -> tuple[
 
 
 def paint_leaves(grid: Grid, leaves: NDArray[np.int32], box: Box, lookup_of: Callable[[Node], NDArray]) -> NDArray:
-    """Paint a box with each tile's value for each of its leaves."""
-    out = None
+    """Paint a box with each tile's 32-bit value for each of its leaves."""
+    out, leaves = None, np.ascontiguousarray(leaves)
     for tile in grid.tiles_in(box):
-        part, lookup = grid.box(tile).overlap(box), lookup_of(tile)
-        out = np.empty(box.shape + lookup.shape[1:], lookup.dtype) if out is None else out
-        own, painted, rows = leaves[part.within(box)], out[part.within(box)], -(-PAINTED_AT_ONCE // part.shape[1])
-        for top in range(0, len(own), rows):
-            lookup.take(own[top : top + rows], axis=0, out=painted[top : top + rows], mode="clip")
+        part, lookup = grid.box(tile).overlap(box).shifted(-box.top, -box.left), lookup_of(tile)
+        out = np.empty(box.shape, lookup.dtype) if out is None else out
+        paint(leaves, lookup.view(np.uint32), *part, out.view(np.uint32))
     assert out is not None
     return out
 
