@@ -20,7 +20,7 @@ SMALLEST_TILE = 256
 LIBRARIES = 350e6
 # Peak bytes for each pixel of a haloed tile, beside the source's own; `benchmarks/memory.py` measures them.
 # The network's is a quarter higher, since its allocator grows over tiles of different shapes.
-DETECTOR_BYTES = {"net": 320, "gpb": 200, "dcseg": 150, "canny": 60, "contours": 70}
+DETECTOR_BYTES = {"net": 320, "gpb": 230, "dcseg": 120, "canny": 60, "contours": 70}
 RESCALED_BYTES = 110  # for each pixel of a tile, to bring a signal to full size and find its regions
 WINDOW_BYTES = {"none": 0, "reduced": 120, "full": 3600}
 # Bytes for each pixel of the image, for photographs.
