@@ -1,9 +1,11 @@
 """Stored results: whole or absent, resumable, and never mixed."""
 
+import gc
 import json
 import os
 import shutil
 import threading
+import tracemalloc
 from pathlib import Path
 
 import dask.array as da
@@ -212,3 +214,24 @@ def test_a_later_format_is_refused_by_name(tmp_path):
     zarr.open_group(tmp_path / "out.zarr").attrs["dseg"] = {"format": 99}
     with pytest.raises(dseg.DsegError, match="format 99"):
         dseg.open(tmp_path / "out.zarr")
+
+
+@pytest.mark.parametrize("tile", [256, 1024])
+def test_arrays_are_freed_without_the_garbage_collector(tmp_path, tile):
+    """It counts objects, not bytes, so arrays in a cycle would pile up as a job goes on."""
+    image = photograph(700, 700)
+
+    def work(name):
+        dseg.segment(image, "canny", tile=tile).labels()
+        dseg.segment(image, "canny", tile=tile, out=tmp_path / name).regions()
+
+    work("first.zarr")
+    gc.disable()
+    tracemalloc.start()
+    try:
+        work("second.zarr")
+        left = sum(trace.size for trace in tracemalloc.take_snapshot().traces if trace.size > 10_000)
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert left < image.nbytes / 5

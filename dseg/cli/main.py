@@ -5,6 +5,7 @@ import gc
 import logging
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -14,6 +15,7 @@ from dseg.errors import DsegError, UsageError
 
 COMMANDS = (segment, cut, batch, view, info, evaluate, train)
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+STARTING_SECONDS = 3
 
 
 class Parser(argparse.ArgumentParser):
@@ -43,7 +45,11 @@ def fail(message: object, code: int) -> int:
 def command() -> NoReturn:
     """Run as a program of its own."""
     # Importing makes many objects and no garbage, so most collections, and the one at exit, only cost time.
+    # A long job does make garbage, so the usual rate comes back.
+    started = threading.Timer(STARTING_SECONDS, gc.set_threshold, gc.get_threshold())
+    started.daemon = True
     gc.set_threshold(100_000)
+    started.start()
     # systemd, SLURM and Kubernetes stop a job with SIGTERM; it should end its workers and tidy up as on Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     code = main()

@@ -23,10 +23,10 @@ def encode(record: tuple) -> bytes:
     return bytes(CODEC.encode(save({name: np.ascontiguousarray(array) for name, array in columns(record)})))
 
 
-def decode(data: bytes, kind: type[Record]) -> Record:
-    def build(kind: Any, prefix: str) -> Any:
-        fields = [(prefix + name, part) for name, part in kind.__annotations__.items()]
-        return kind(*(arrays[name] if name in arrays else build(part, f"{name}.") for name, part in fields))
+def from_columns(kind: Any, arrays: dict[str, Any], prefix: str = "") -> Any:
+    fields = [(prefix + name, part) for name, part in kind.__annotations__.items()]
+    return kind(*(arrays[name] if name in arrays else from_columns(part, arrays, f"{name}.") for name, part in fields))
 
-    arrays = load(bytes(CODEC.decode(data)))
-    return cast(Record, build(kind, ""))
+
+def decode(data: bytes, kind: type[Record]) -> Record:
+    return cast(Record, from_columns(kind, load(bytes(CODEC.decode(data)))))

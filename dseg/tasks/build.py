@@ -89,40 +89,38 @@ def merge_from_shelf(inputs: Shelf, work: Work, shelf: Shelf, tile: Node) -> Non
     shelve_merges(shelf, tile, cracks, label_pieces(cracks[0])[0], inputs.get("leaves", tile, Leaves))
 
 
+def finish_node(merge_tile: Any, work: Work, shelf: Shelf, node: Node) -> None:
+    """Finish a tile or a group, and whatever under it is not finished yet."""
+    if shelf.has("frontier", node):
+        return
+    if node.level == 0:
+        merge_tile(work, shelf, node)
+        return
+    below = work.grid.children(node)
+    for child in below:
+        finish_node(merge_tile, work, shelf, child)
+    branch, frontier = grow([shelf.get("frontier", child, Frontier) for child in below])
+    shelf.put("branch", node, branch)
+    shelf.put("frontier", node, frontier)
+    for child in below:
+        shelf.forget("frontier", child)
+
+
 def merge_group(merge_tile: Any, node: Node, work: Work, *children: Shelf) -> Shelf:
-    """Finish a group, and whatever under it is not finished yet."""
     shelf = work.shelf.joined(children)
-
-    def finish(node: Node) -> None:
-        if shelf.has("frontier", node):
-            return
-        if node.level == 0:
-            merge_tile(work, shelf, node)
-            return
-        below = work.grid.children(node)
-        for child in below:
-            finish(child)
-        branch, frontier = grow([shelf.get("frontier", child, Frontier) for child in below])
-        shelf.put("branch", node, branch)
-        shelf.put("frontier", node, frontier)
-        for child in below:
-            shelf.forget("frontier", child)
-
-    finish(node)
+    finish_node(merge_tile, work, shelf, node)
     return shelf
 
 
 def merge_tree(work: Work, runner: Runner, tile_merger: Any, label: str) -> Shelf:
     """Run the merge as a tree of tasks. `tile_merger(group)` gives the function that starts its tiles."""
-    level, shared, tasks = task_level(work.grid, runner), runner.share(work), []
-
-    def task(node: Node) -> Any:
-        if node.level == level:
-            tasks.append(runner.task(partial(merge_group, tile_merger(node), node), shared))
-            return tasks[-1]
-        return runner.task(partial(merge_group, None, node), shared, *map(task, work.grid.children(node)))
-
-    shelf: Shelf = runner.finish(task(work.grid.root), tasks, label)
+    grid, shared, level = work.grid, runner.share(work), task_level(work.grid, runner)
+    tasks = {node: runner.task(partial(merge_group, tile_merger(node), node), shared) for node in grid.nodes(level)}
+    counted = list(tasks.values())
+    for above in range(level + 1, grid.root.level + 1):
+        for node in grid.nodes(above):
+            tasks[node] = runner.task(partial(merge_group, None, node), shared, *map(tasks.pop, grid.children(node)))
+    shelf: Shelf = runner.finish(tasks[grid.root], counted, label)
     return shelf
 
 
