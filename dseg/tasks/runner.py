@@ -119,13 +119,14 @@ class Threads(Runner):
         return delayed_call(name_of(function), function, inputs)
 
     def run(self, tasks: Sequence[Any], counted: Sequence[Any], advance: Advance) -> list[Any]:
-        import dask
+        import dask.threaded
 
         keys = {task.key for task in counted}
         callbacks = [(None, None, None, lambda key, *_: advance(key in keys), None)]
         # A pool of its own is waited for, so no task is still writing after an error or Ctrl-C.
         with ThreadPoolExecutor(self.threads) as pool:
-            return list(dask.compute(*tasks, scheduler="threads", pool=pool, callbacks=callbacks))
+            # Given the scheduler by name, Dask would import `distributed` to look for a client.
+            return list(dask.compute(*tasks, scheduler=dask.threaded.get, pool=pool, callbacks=callbacks))
 
     def share(self, value: Any) -> Any:
         import dask
