@@ -223,7 +223,8 @@ def cells(measured):
 def report(label, bench, options):
     peer_figures = cache(measure)
     for name, feature in bench.features().items():
-        if re.search(options.features, name):
+        # On the largest inputs each `full` takes an hour, so it waits to be asked for.
+        if re.search(options.features, name) and (bench.held or options.features or not name.endswith("full")):
             call, command, peer = feature()
             ours, peer = measure(call), bench.held and peer
             theirs = peer and peer_figures(peer[1])
