@@ -40,12 +40,15 @@ def locked(out: Location) -> Iterator[None]:
 
 def holder_of(lease: Location, token: bytes) -> bytes:
     """Create the lease unless there is one, and return what it says."""
-    filesystem, path = lease.resolve()
     with contextlib.suppress(FileNotFoundError):
         return lease.read()
     # Servers differ in how they refuse the loser of a race; its retry reads the winner's lease.
+    filesystem, path = lease.resolve()
     filesystem.pipe_file(path, token, mode="create")
-    return lease.read()
+    try:
+        return lease.read()
+    except FileNotFoundError:  # another waiter took it for the stale one
+        return b""
 
 
 @contextlib.contextmanager
