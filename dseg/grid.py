@@ -46,6 +46,10 @@ class Box(NamedTuple):
         """Add a halo, as far as an image of this shape reaches."""
         return Box(self.top - halo, self.left - halo, self.bottom + halo, self.right + halo).overlap(Box.of(shape))
 
+    def starting_on(self, step: int) -> "Box":
+        """Move the top and the left out to multiples of `step`."""
+        return self._replace(top=self.top // step * step, left=self.left // step * step)
+
     def extended(self, shape: tuple[int, ...]) -> "Box":
         """Add the row below and the column to the right, which hold the far sides of this box's cracks."""
         return self._replace(bottom=min(self.bottom + 1, shape[0]), right=min(self.right + 1, shape[1]))

@@ -123,8 +123,7 @@ class Detection:
         cues: list[Cues] | None = [{} for _ in self.fitted[0]] if self.shares_cues else None
 
         def signal_at(scale: Fraction, detectors: Sequence[Detector]) -> Signal:
-            seen = wanted.grown(self.halo_at(scale), pixels.shape)
-            seen = seen._replace(top=seen.top - seen.top % self.stride, left=seen.left - seen.left % self.stride)
+            seen = wanted.grown(self.halo_at(scale), pixels.shape).starting_on(self.stride)
             scaled = at_scale(planes[:, *seen.slices], None if valid is None else valid[seen.slices], scale)
             signal = strongest_signal(detectors, scaled, scale, cues)
             return at_full_size(signal, scale, around.shifted(-seen.top, -seen.left))

@@ -15,7 +15,7 @@ from distributed import Security
 
 from dseg.errors import DsegError
 from dseg.extras import require
-from dseg.io.locations import LOOPBACK
+from dseg.io.locations import LOOPBACK, Location
 from dseg.jobs.settings import Slurm
 from dseg.tasks.clusters import WORKER_ENVIRONMENT
 
@@ -36,8 +36,8 @@ def await_a_worker(cluster: Any, client: Any) -> None:
 @contextmanager
 def temporary_keys(shared_folder: str) -> Iterator[Security]:
     """Keep new keys in a private folder. dask-jobqueue's own files would stay until they are garbage-collected."""
-    made, parent = Security.temporary(), os.path.expanduser(os.path.expandvars(shared_folder))
-    with tempfile.TemporaryDirectory(prefix=".dseg-keys-", dir=os.path.abspath(parent)) as folder:
+    made, parent = Security.temporary(), Location.of(os.path.expandvars(shared_folder))
+    with tempfile.TemporaryDirectory(prefix=".dseg-keys-", dir=parent.url) as folder:
         cert, key = Path(folder, "cert.pem"), Path(folder, "key.pem")
         cert.write_text(made.tls_worker_cert)
         key.write_text(made.tls_worker_key)

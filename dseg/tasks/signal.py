@@ -52,8 +52,7 @@ class SignalFinder:
             from dseg.regions.spectral.solve import blend, solve_windows
 
             windows = [one for one in self.windows.weighing_on(near) if one.box.overlap(window) == one.box]
-            box = hull(one.box for one in windows)
-            box = box._replace(top=box.top // CELL * CELL, left=box.left // CELL * CELL)
+            box = hull(one.box for one in windows).starting_on(CELL)
             box = box._replace(bottom=round_up(box.bottom, CELL), right=round_up(box.right, CELL)).overlap(window)
             share = solve_windows(windows, self.finder.reduce(local, window, box, patch), box, spectral)
             # The eigenvectors say how strong a contour is, and the local cues which way it runs.
