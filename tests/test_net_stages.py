@@ -6,6 +6,7 @@ from scenes import photograph
 
 import dseg
 from dseg.detectors import net, net_stages
+from dseg.detectors.band_groups import has_constant_squares
 from dseg.detectors.models import shipped_model
 from dseg.grid import Box
 
@@ -14,7 +15,7 @@ IMAGE = photograph(301, 405)
 
 def in_small_blocks(monkeypatch):
     monkeypatch.setattr(net, "MOST_AT_ONCE", 0)
-    monkeypatch.setattr(net_stages, "BLOCK", 100)
+    monkeypatch.setattr(net_stages, "STAGES", tuple(stage._replace(block=100) for stage in net_stages.STAGES))
     monkeypatch.delattr(net.Network, "quarters")  # so that nothing can run in one piece
 
 
@@ -36,3 +37,13 @@ def test_tiles_in_blocks_give_the_same_hierarchy(monkeypatch):
     tiled = dseg.segment(IMAGE, "net", tile=256)
     np.testing.assert_array_equal(tiled.ucm2(), whole.ucm2())
     np.testing.assert_array_equal(tiled.labels(objects=True), whole.labels(objects=True))
+
+
+@pytest.mark.parametrize("radius", [0, 5, 17, 60])
+def test_the_sample_misses_no_constant_square(radius):
+    random = np.random.default_rng(radius)
+    assert not has_constant_squares(np.ones((200, 210), bool), radius)
+    for y, x in [(0, 0), (199, 209), *random.integers(200, size=(30, 2))]:
+        varying = np.ones((200, 210), bool)
+        varying[Box(y, x, y + 1, x + 1).grown(radius, varying.shape).slices] = False
+        assert has_constant_squares(varying, radius)

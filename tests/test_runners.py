@@ -131,6 +131,21 @@ def test_a_control_group_limits_the_plan(tmp_path, monkeypatch, own, files):
     assert 450e6 < runner.threads * planned.task_memory < 900e6
 
 
+@pytest.mark.parametrize(
+    ("shape", "options", "tile"),
+    [
+        ((20000, 20000, 3), {}, 3072),
+        ((8000, 8000, 3), {}, 2048),  # too few wide tiles to share out
+        ((20000, 20000, 9), {"method": "net"}, 2048),  # they would take too much memory
+        ((20000, 20000, 3), {"method": "canny"}, 2048),  # its halo is narrow
+    ],
+)
+def test_a_wide_halo_gets_a_wide_tile_where_that_is_cheap(shape, options, tile):
+    with dask.config.set(num_workers=2):
+        planned, _ = Request.of(np.broadcast_to(np.uint8(0), shape), options).plan()
+    assert planned.grid.tile == tile
+
+
 def test_fewer_threads_run_where_not_all_have_room(monkeypatch):
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "500")
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "8")

@@ -50,6 +50,16 @@ def sample_oriented(signal: NDArray, top: int, left: int, orientations: NDArray,
 
 
 @kernel
+def sample_foreground(chances: NDArray, top: int, left: int, levels: NDArray) -> None:
+    """Round a box of chances to whole levels."""
+    for y in range(len(levels)):
+        row = chances[top + y, left:]
+        out = levels[y]
+        for x in range(len(out)):
+            out[x] = np.int32(np.rint(row[x] * np.float32(FULL_FOREGROUND)))
+
+
+@kernel
 def add_squares(plane: NDArray, total: NDArray) -> None:
     """Add the squares of a flattened plane to a total."""
     for i in range(len(total)):
@@ -86,10 +96,10 @@ def find_cracks(
     links = link_pixels(relief, valid, zones)
     cracks = np.zeros((3 if foreground is None else 4, *links[core].shape), np.uint16)
     cracks[0] = links[core]
-    if foreground is not None:
-        cracks[3] = np.rint(foreground[core] * np.float32(FULL_FOREGROUND))
     top = core[0].start
     left = core[1].start
+    if foreground is not None:
+        sample_foreground(np.ascontiguousarray(foreground), top, left, cracks[3])
     if len(signal) == 1:
         sample_level(signal[0], top, left, cracks[1:3])
     else:

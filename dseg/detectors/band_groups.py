@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from dseg.detectors.detector import Pixels
 from dseg.filters.morphology import nearby_maximum
+from dseg.support.compiled import kernel
 
 FLAT_RADIUS = 3
 
@@ -42,14 +43,32 @@ def views_of(groups: list[tuple[int, ...]], known: NDArray[np.bool_]) -> Iterato
                 yield View(index, tuple(band if band in present else present[0] for band in group), patterns == pattern)
 
 
+@kernel
+def mark_changes(plane: NDArray, changes: NDArray) -> None:
+    """Mark the pixels that differ from the one above or to the left."""
+    for y in range(len(plane)):
+        above = plane[max(y - 1, 0)]
+        own = plane[y]
+        row = changes[y]
+        row[0] |= own[0] != above[0]
+        for left in range(len(row) - 1):
+            x = left + 1
+            row[x] |= (own[x] != above[x]) | (own[x] != own[left])
+
+
 def is_varying(planes: Pixels) -> NDArray[np.bool_]:
     """Mark the pixels near which any band changes."""
     changes = np.zeros(planes.shape[1:], np.bool_)
     for plane in planes:
-        changes[1:] |= plane[1:] != plane[:-1]
-        changes[:, 1:] |= plane[:, 1:] != plane[:, :-1]
+        mark_changes(np.ascontiguousarray(plane), changes)
     # A change is marked on the later of its two pixels, and counts for the earlier one too.
     near = nearby_maximum(changes, FLAT_RADIUS)
     near[:-1] |= near[1:]
     near[:, :-1] |= near[:, 1:]
     return near
+
+
+def has_constant_squares(varying: NDArray[np.bool_], radius: int) -> bool:
+    """Say, from a sample, whether some pixel may have no varying one within `radius`. False is certain."""
+    step = radius // 16 + 1
+    return not nearby_maximum(varying[::step, ::step], (radius + 1) // step - 1).all()

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from dseg.basins.cracks import relief_of
 from dseg.detectors.alignment import aligned, alignment_halo, snapped_relief
-from dseg.detectors.band_groups import FLAT_RADIUS, View, group_bands, is_varying, views_of
+from dseg.detectors.band_groups import FLAT_RADIUS, View, group_bands, has_constant_squares, is_varying, views_of
 from dseg.detectors.detector import Cues, Detector, Pixels, SharesCues, Signal
 from dseg.detectors.gaps import FILL_REACH, fill_gaps
 from dseg.detectors.intensity import Curves, Ranges, ranges_of, to_bytes
@@ -81,8 +81,9 @@ def detect(detector: Any, planes: Pixels, scale: Fraction, cues: Cues | None, wa
         signal = np.zeros((1, *wanted.shape), np.float32)
     elif getattr(detector, "knows_foreground", False):
         signal, foreground = detector.with_foreground(planes, wanted)
-        if not varying.all():  # a constant box is never run, so wide constant parts of other boxes must agree with it
-            foreground *= nearby_maximum(varying, max(detector.halo - FLAT_RADIUS - 1, 0))[wanted.slices]
+        # A constant box is never run, so wide constant parts of other boxes must agree with it.
+        if has_constant_squares(varying, reach := max(detector.halo - FLAT_RADIUS - 1, 0)):
+            foreground *= nearby_maximum(varying, reach)[wanted.slices]
     else:
         signal = (detector(planes) if cues is None else detector.sharing(planes, scale, cues))[:, *wanted.slices]
     signal *= varying[wanted.slices]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from dseg.detectors.alignment import drain_once
 from dseg.detectors.detector import Pixels, Signal
-from dseg.detectors.net_stages import Stages, as_image, run, run_in_stages
+from dseg.detectors.net_stages import as_image, run, run_in_stages
 from dseg.filters.linear import blur, gaussian, padded_to
 from dseg.grid import Box
 from dseg.support.compiled import kernel
@@ -20,9 +20,10 @@ DRAINING_STEPS = 12
 RIPPLE = 1e-4  # hollows shallower than this are only the rounding of integers
 FAINT = 0.1  # hollows below this chance are left alone: they are the fine regions of low cuts
 MOST_AT_ONCE = 1 << 20  # pixels; a larger box is run in stages
+STAGES_KEY = "dseg stages"  # of the metadata in which a model carries them
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=16)
 def session_for(model: bytes) -> Any:
     """Load an ONNX model, to run on the calling thread."""
     import onnxruntime
@@ -37,22 +38,25 @@ def session_for(model: bytes) -> Any:
 
 
 @lru_cache(maxsize=2)
-def stages_for(model: bytes) -> Stages | None:
+def stages_for(model: bytes) -> list[Any] | None:
     """Load the stages that a model carries; the first models have none."""
-    encoded = session_for(model).get_modelmeta().custom_metadata_map.get("stages")
-    return None if encoded is None else Stages(*(session_for(base64.b64decode(one)) for one in encoded.split()))
+    encoded = session_for(model).get_modelmeta().custom_metadata_map.get(STAGES_KEY)
+    return None if encoded is None else [session_for(base64.b64decode(one)) for one in encoded.split()]
 
 
 @kernel
 def interleave(quarters: NDArray, whole: NDArray) -> None:
     """Write each row from the two planes that hold its even and its odd pixels."""
+    # onnxruntime's sigmoid can miss 0..1 by a rounding error.
+    least = np.float32(0)
+    most = np.float32(1)
     for y in range(len(whole)):
         even = quarters[2 * (y % 2), y // 2]
         odd = quarters[2 * (y % 2) + 1, y // 2]
         row = whole[y]
         for x in range(len(even)):
-            row[2 * x] = even[x]
-            row[2 * x + 1] = odd[x]
+            row[2 * x] = min(max(even[x], least), most)
+            row[2 * x + 1] = min(max(odd[x], least), most)
 
 
 def interleaved(quarters: NDArray[np.float32], shape: tuple[int, ...]) -> NDArray[np.float32]:
@@ -127,7 +131,7 @@ class Network:
             own = block.within(haloed)
             signal[:, *block.within(wanted)] = self.signal(quarters, haloed.shape)[:, *own]
             if self.knows_foreground:
-                np.clip(interleaved(quarters[4:], haloed.shape)[own], 0, 1, out=foreground[block.within(wanted)])
+                foreground[block.within(wanted)] = interleaved(quarters[4:], haloed.shape)[own]
         return signal, foreground
 
     def __call__(self, pixels: Pixels) -> Signal:

@@ -1,13 +1,15 @@
-"""Run the network on a large box in three stages, with the same result as in one.
+"""Run the network on a large box in stages, with the same result as in one piece.
 
-    image --encoder--> half, quarter        Only the middle stage looks far, and its features are small.
-    quarter --middle--> eighth              The other two run in blocks that fit the cache,
-    all three --decoder--> chances          and the decoder only where its result is wanted.
+    image --> half, quarter                 Each stage runs in blocks that fit the cache, and only where
+    quarter --> eighth                      the later ones need it. So the halo is computed in full only
+    eighth --> sixteenth                    by the first two.
+    eighth, sixteenth --> refined
+    half, quarter, refined --> chances
 
-Features are (y, x, channel) integers, named by their resolution.
+Features are (y, x, channel) integers.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,18 +18,27 @@ from numpy.typing import NDArray
 from dseg.detectors.detector import Pixels
 from dseg.grid import Box, round_up
 
-BLOCK = 512  # about the side of a block, without its halo
-BLOCK_STEP = 8  # blocks start on whole pixels of the eighth
-ENCODER_REACH = 9
-DECODER_REACH = 18
+# The image's pixels along one pixel of each of the features.
+REDUCTIONS = {"half": 2, "quarter": 4, "eighth": 8, "sixteenth": 16, "refined": 8}
 
 
-class Stages(NamedTuple):
-    """A session for each part of the network."""
+class Stage(NamedTuple):
+    """A part of the network. Lengths are in the image's pixels."""
 
-    encoder: Any
-    middle: Any
-    decoder: Any
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    reach: int
+    step: int  # the coarsest of its features; blocks start on multiples of it
+    block: int  # about the side of a block, without its halo
+
+
+STAGES = (
+    Stage(("image",), ("half", "quarter"), reach=12, step=4, block=360),
+    Stage(("quarter",), ("eighth",), reach=24, step=8, block=640),
+    Stage(("eighth",), ("sixteenth",), reach=112, step=16, block=4096),
+    Stage(("eighth", "sixteenth"), ("refined",), reach=32, step=16, block=1024),
+    Stage(("half", "quarter", "refined"), ("chances",), reach=18, step=8, block=640),
+)
 
 
 def run(session: Any, *inputs: NDArray) -> list[NDArray]:
@@ -42,48 +53,64 @@ def as_image(pixels: Pixels) -> NDArray[np.float32]:
     return np.broadcast_to(pixels, (3, *pixels.shape[1:])).astype(np.float32, order="C")
 
 
-def even_spans(start: int, stop: int) -> list[tuple[int, int]]:
-    """Cut a range into parts of about `BLOCK`."""
-    count = max(round((stop - start) / BLOCK), 1)
-    side = round_up(-(-(stop - start) // count), BLOCK_STEP)
+def even_spans(start: int, stop: int, stage: Stage) -> list[tuple[int, int]]:
+    """Cut a range into parts of about a stage's block."""
+    count = max(round((stop - start) / stage.block), 1)
+    side = round_up(-(-(stop - start) // count), stage.step)
     return [(edge, min(edge + side, stop)) for edge in range(start, stop, side)]
 
 
-def blocks_of(box: Box, halo: int, shape: tuple[int, ...]) -> Iterator[tuple[Box, Box]]:
-    """Yield each block of a box, and the same with a halo, out to whole steps."""
-    for top, bottom in even_spans(box.top, box.bottom):
-        for left, right in even_spans(box.left, box.right):
-            far_corner = round_up(bottom + halo, BLOCK_STEP), round_up(right + halo, BLOCK_STEP)
-            haloed = Box(top - halo, left - halo, *far_corner).starting_on(BLOCK_STEP)
-            yield Box(top, left, bottom, right), haloed.overlap(Box.of(shape))
+def blocks_of(box: Box, stage: Stage) -> Iterator[Box]:
+    """Yield the blocks in which a stage works through a box."""
+    for top, bottom in even_spans(box.top, box.bottom, stage):
+        for left, right in even_spans(box.left, box.right, stage):
+            yield Box(top, left, bottom, right)
 
 
-def reduced(box: Box, factor: int) -> Box:
-    """Return the box that covers the same part of features at a lower resolution."""
-    return Box(*(edge // factor for edge in box))
+def around(box: Box, halo: int, step: int, shape: tuple[int, ...]) -> Box:
+    """Add a halo, out to whole steps."""
+    grown = box.grown(halo, shape).starting_on(step)
+    return grown._replace(bottom=round_up(grown.bottom, step), right=round_up(grown.right, step))
 
 
-def encode(encoder: Any, pixels: Pixels) -> list[NDArray[np.uint8]]:
-    """Return the half and the quarter, found block by block."""
-    whole = Box.of(pixels.shape[1:])
-    factors = 2, 4
-    channels = [output.shape[-1] for output in encoder.get_outputs()]
-    features = [np.empty((*reduced(whole, f).shape, c), np.uint8) for f, c in zip(factors, channels, strict=True)]
-    for block, haloed in blocks_of(whole, ENCODER_REACH, whole.shape):
-        parts = run(encoder, as_image(pixels[:, *haloed.slices]))
-        for factor, part, out in zip(factors, parts, features, strict=True):
-            own = reduced(block, factor)
-            out[own.slices] = part[own.within(reduced(haloed, factor))]
-    return features
+def reduced(box: Box, name: str) -> Box:
+    """Return the part of some features that covers a box of the image."""
+    return Box(*(edge // REDUCTIONS[name] for edge in box))
 
 
-def run_in_stages(stages: Stages, pixels: Pixels, wanted: Box, halo: int) -> Iterator[tuple[Box, Box, NDArray]]:
+def needed_boxes(wanted: Box, shape: tuple[int, ...]) -> list[Box]:
+    """Return where each stage but the last must be exact, for the last to be so in `wanted`."""
+    boxes = [wanted]
+    for stage, later in zip(STAGES[-2::-1], STAGES[::-1], strict=False):
+        boxes.insert(0, around(boxes[0], later.reach, max(stage.step, later.step), shape))
+    return boxes[:-1]
+
+
+def run_in_stages(
+    sessions: Sequence[Any], pixels: Pixels, wanted: Box, halo: int
+) -> Iterator[tuple[Box, Box, NDArray]]:
     """Yield each block of `wanted`, a box around it, and the model's output there, exact to `halo` beyond the block.
 
     The sides of `pixels` are multiples of the network's stride.
     """
-    half, quarter = encode(stages.encoder, pixels)
-    [eighth] = run(stages.middle, quarter)
-    for block, haloed in blocks_of(wanted, DECODER_REACH + halo, pixels.shape[1:]):
-        parts = (features[reduced(haloed, f).slices] for f, features in ((2, half), (4, quarter), (8, eighth)))
-        yield block, haloed, run(stages.decoder, *parts)[0]
+    shape = pixels.shape[1:]
+    features: dict[str, NDArray[np.uint8]] = {}
+
+    def outputs_of(stage: Stage, session: Any, box: Box) -> list[NDArray]:
+        if stage is STAGES[0]:
+            return run(session, as_image(pixels[:, *box.slices]))
+        return run(session, *(features[name][reduced(box, name).slices] for name in stage.inputs))
+
+    for stage, session, needed in zip(STAGES, sessions, needed_boxes(wanted.grown(halo, shape), shape), strict=False):
+        for output in session.get_outputs():
+            features[output.name] = np.empty((*reduced(Box.of(shape), output.name).shape, output.shape[-1]), np.uint8)
+        for block in blocks_of(needed, stage):
+            haloed = around(block, stage.reach, stage.step, shape)
+            for name, part in zip(stage.outputs, outputs_of(stage, session, haloed), strict=True):
+                own = reduced(block, name)
+                features[name][own.slices] = part[own.within(reduced(haloed, name))]
+
+    last = STAGES[-1]
+    for block in blocks_of(wanted, last):
+        haloed = around(block, last.reach + halo, last.step, shape)
+        yield block, haloed, outputs_of(last, sessions[-1], haloed)[0]

@@ -100,8 +100,9 @@ def pooled(plane: NDArray, factor: int, dtype: type) -> NDArray:
 
 
 def padded_to(planes: NDArray, step: int) -> NDArray:
-    """Mirror the bottom and right of the last two axes out to multiples of `step`."""
-    return np.pad(planes, [(0, 0)] * (planes.ndim - 2) + [(0, -size % step) for size in planes.shape[-2:]], "symmetric")
+    """Mirror the bottom and right of the last two axes out to multiples of `step`, unless they are there."""
+    widths = [(0, 0)] * (planes.ndim - 2) + [(0, -size % step) for size in planes.shape[-2:]]
+    return np.pad(planes, widths, "symmetric") if np.any(widths) else planes
 
 
 @kernel

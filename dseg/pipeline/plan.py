@@ -15,7 +15,12 @@ from dseg.source.source import Source
 from dseg.store.metadata import read_attributes, run_folders
 from dseg.support.limits import check_memory, format_bytes
 
-LARGEST_TILE = 2048
+USUAL_TILE = 2048
+# A wide halo is a smaller share of a wider tile, so one is taken where it costs little memory and leaves enough tiles.
+WIDE_HALO = 128
+WIDE_TILE = 3072
+WIDE_TILE_MEMORY = 1.25e9
+FEWEST_WIDE_TILES = 16
 SHARING_TILE = 1024  # for an image too small to give every thread a larger one
 SMALLEST_TILE = 256
 SOONER = 0.8  # the smaller tile must take at most this share of the larger one's time
@@ -149,11 +154,18 @@ class Workload:
         waves = math.ceil(Grid(self.source.shape, tile).size() / threads)
         return waves * math.prod(map(haloed_side, self.source.shape))
 
+    def largest_tile(self) -> int:
+        """Return the tile for threads that have memory to spare."""
+        for tile in range(WIDE_TILE, USUAL_TILE, -SMALLEST_TILE) if self.halo >= WIDE_HALO else ():
+            if self.task_memory(tile) <= WIDE_TILE_MEMORY and Grid(self.source.shape, tile).size() >= FEWEST_WIDE_TILES:
+                return tile
+        return USUAL_TILE
+
     def default_tile(self, runner: Runner) -> int:
         """Return the largest tile that fits, or a smaller one if that leaves threads idle and this is sooner done."""
         threads = runner.threads
         allowed = USUAL_SHARE * runner.thread_memory
-        tile = LARGEST_TILE
+        tile = self.largest_tile()
         while tile > SMALLEST_TILE and self.task_memory(tile) > allowed:
             tile -= SMALLEST_TILE
         largest = self.evened(tile)

@@ -1,5 +1,6 @@
 """Between the PyTorch network and its ONNX file, which holds 8-bit integers."""
 
+import copy
 import logging
 import tempfile
 import warnings
@@ -14,14 +15,16 @@ from onnx import numpy_helper
 from onnxruntime import quantization
 from torch import Tensor, nn
 
+from dseg.detectors.net import STAGES_KEY
 from dseg.errors import BadInputError
 from dseg.training.net.crops import TrainingSet, batch_of
 from dseg.training.net.model import ContourNetwork, convolutions, load_widened
 from dseg.training.net.stages import encoded_stages
 
 # What a file states of itself. The halo is the encoder's 133, the decoder's 45, smoothing's 2 and draining's 12.
-SETTINGS: dict[str, Any] = {"halo": 192, "stride": 16, "memory": 60, "smoothing": 0.5, "pit_depth": 1.4}
+SETTINGS: dict[str, Any] = {"halo": 192, "stride": 16, "memory": 25, "smoothing": 0.5, "pit_depth": 1.4}
 RANGE_CROPS = 96
+LOGITS = (-8.0, 4.75)  # beyond this range a chance is as good as 0 or 1, and 8 bits cut it into twentieths
 
 
 class Chances(nn.Module):
@@ -29,10 +32,16 @@ class Chances(nn.Module):
 
     def __init__(self, network: ContourNetwork) -> None:
         super().__init__()
-        self.network = network
+        self.network = copy.deepcopy(network)
+        # onnxruntime takes half as long for 16 outputs as for 8, so each is computed twice.
+        *_, last = convolutions(self.network).values()
+        assert last.bias is not None
+        self.planes = last.out_channels
+        last.weight = nn.Parameter(last.weight.repeat(2, 1, 1, 1))
+        last.bias = nn.Parameter(last.bias.repeat(2))
 
     def forward(self, image: Tensor) -> Tensor:
-        return torch.sigmoid(self.network(image))
+        return torch.sigmoid(self.network(image)[:, : self.planes])
 
 
 class Samples(quantization.CalibrationDataReader):
@@ -72,23 +81,24 @@ def quantised(network: ContourNetwork, sets: Sequence[TrainingSet]) -> onnx.Mode
     """Return the network in integers, with the ranges that its activations take on crops of some sets.
 
     The ranges are fixed, so results do not depend on the tile. Weights take 7 bits, which cannot overflow on
-    a CPU without VNNI. The last convolution stays in floats, so that faint boundaries keep their order.
+    a CPU without VNNI.
     """
     model = to_onnx(network)
     images = batch_of(sets, RANGE_CROPS, np.random.default_rng(0)).images
-    last = [node.name for node in model.graph.node if node.op_type == "Conv"][-1]
+    logits = [node.output[0] for node in model.graph.node if node.op_type == "Conv"][-1]
+    lowest, highest = np.float32(LOGITS)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "model.onnx"
         quantization.quantize_static(
             model,
             file,
             Samples(images),
-            op_types_to_quantize=["Conv", "Add", "Resize", "Relu", "Clip"],
-            nodes_to_exclude=[last],
+            op_types_to_quantize=["Conv", "Add", "Resize", "Relu", "Clip", "Slice"],
             per_channel=True,
             reduce_range=True,
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
+            extra_options={"TensorQuantOverrides": {logits: [{"rmin": lowest, "rmax": highest}]}},
         )
         return with_four_channels(onnx.load(file))
 
@@ -112,7 +122,7 @@ def with_four_channels(model: onnx.ModelProto) -> onnx.ModelProto:
 
 def with_description(model: onnx.ModelProto, description: str) -> bytes:
     """Return a model file that carries dseg's description, and the stages that large images are run in."""
-    onnx.helper.set_model_props(model, {"dseg": description, "stages": encoded_stages(model)})
+    onnx.helper.set_model_props(model, {"dseg": description, STAGES_KEY: encoded_stages(model)})
     return bytes(model.SerializeToString())
 
 
@@ -139,4 +149,5 @@ def load_weights(network: ContourNetwork, data: bytes) -> None:
         raise BadInputError("the model to start from is not the network that this dseg trains")
     for name, layer in layers.items():
         weight, bias = filters[name]
-        load_widened(layer, weight[:, : layer.in_channels], bias)  # the first one has a spare channel
+        # The first layer has a spare input, and the last has spare outputs.
+        load_widened(layer, weight[: layer.out_channels, : layer.in_channels], bias[: layer.out_channels])

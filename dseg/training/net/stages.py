@@ -6,6 +6,8 @@ import copy
 import onnx
 from onnx import helper, utils
 
+from dseg.detectors.net_stages import STAGES
+
 
 def expose(graph: onnx.GraphProto, reader: onnx.NodeProto, name: str, channels: int) -> None:
     """Name the integers that a node reads, as (1, y, x, channel): the layout that onnxruntime has them in anyway."""
@@ -20,7 +22,7 @@ def expose(graph: onnx.GraphProto, reader: onnx.NodeProto, name: str, channels: 
 
 
 def encoded_stages(model: onnx.ModelProto) -> str:
-    """Return the encoder, the middle and the decoder as ONNX models in base64, with spaces between them.
+    """Return the stages as ONNX models in base64, with spaces between them.
 
     A model file carries them ready-made, since importing `onnx` to cut it would take longer than a tile does.
     """
@@ -29,16 +31,13 @@ def encoded_stages(model: onnx.ModelProto) -> str:
     del graph.value_info[:]
     filters = {tensor.name.removesuffix("_quantized"): tensor.dims for tensor in graph.initializer}
     convolutions = [node for node in graph.node if node.op_type == "Conv"]
-    for name, layer in (("half", "half_size.lateral"), ("quarter", "quarter.lateral")):
+    for name, layer in (("half", "half_size.lateral"), ("quarter", "quarter.lateral"), ("eighth", "eighth.lateral")):
         reader = next(node for node in convolutions if layer in node.input[1])
         expose(graph, reader, name, filters[f"network.{layer}.weight"][1])
     enlarging = [node for node in graph.node if node.op_type == "Resize"]
-    expose(graph, enlarging[1], "eighth", filters["network.quarter.lateral.weight"][0])
+    expose(graph, enlarging[0], "sixteenth", filters["network.eighth.lateral.weight"][0])
+    expose(graph, enlarging[1], "refined", filters["network.quarter.lateral.weight"][0])
 
     extractor = utils.Extractor(model)
-    stages = (
-        extractor.extract_model(["image"], ["half", "quarter"]),
-        extractor.extract_model(["quarter"], ["eighth"]),
-        extractor.extract_model(["half", "quarter", "eighth"], ["chances"]),
-    )
-    return " ".join(base64.b64encode(stage.SerializeToString()).decode() for stage in stages)
+    parts = (extractor.extract_model(list(stage.inputs), list(stage.outputs)) for stage in STAGES)
+    return " ".join(base64.b64encode(part.SerializeToString()).decode() for part in parts)
