@@ -48,7 +48,7 @@ def as_photograph(bands: Bands, random: Generator) -> Bands:
     """Change saturation, white balance, gamma and contrast a little. A few crops turn grey, or swap bands."""
     grey = np.tensordot(LUMA, bands, 1)[None]
     kind = random.random()
-    if kind < 0.12:
+    if kind < 0.16:
         bands = grey
     else:
         bands = (grey + (bands - grey) * random.uniform(0.7, 1.35)) * factors(random, 0.07)

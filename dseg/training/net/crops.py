@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from dseg.training.net import colours
+from dseg.training.net.model import STRIDE
 from dseg.training.net.sheets import DISTANCE_UNIT, WEIGHT_UNIT, Sheet, Targets
 
 CROP = 224
@@ -53,8 +54,13 @@ def warp(sheet: Sheet, zoom: float, turn: np.ndarray, random: Generator) -> tupl
     """Cut a square out of a sheet at a random place. Return its (layer, y, x) values, and where it is in the sheet."""
     size = np.array(sheet.shape[1::-1])
     slack = np.maximum(size - CROP / zoom, 0) / 2
+    # In use, the network sees an image's bottom and right mirrored out to a multiple of its stride.
+    mirrored = turn @ random.integers(STRIDE, size=2) / zoom
+    lowest = np.minimum(mirrored, 0) - slack
+    highest = np.maximum(mirrored, 0) + slack
     # Overshooting and clipping shows the image's border as often as its middle.
-    centre = np.rint(size / 2 + (random.uniform(-1.3, 1.3, 2) * slack).clip(-slack, slack)).astype(int)
+    offset = lowest + (highest - lowest) * random.uniform(-0.25, 1.25, 2).clip(0, 1)
+    centre = np.rint(size / 2 + offset).astype(int).clip(0, size - 1)
     reach = int(np.abs(turn).sum(axis=1).max() * CROP / zoom / 2) + 2
     left, top = np.maximum(centre - reach, 0)
     part = sheet[top : centre[1] + reach, left : centre[0] + reach]

@@ -7,15 +7,18 @@ import numpy as np
 import tifffile
 from numpy.typing import NDArray
 from scipy import ndimage
-from skimage import measure, morphology, segmentation, transform
+from skimage import measure, morphology, segmentation
 
 from dseg.detectors.detector import Detector, Pixels
 from dseg.evaluation.truth import VOID, Truth
 from dseg.training.examples import Example, load_sets
-from dseg.training.net.sheets import Sheet, Targets, distance_to, targets_of
+from dseg.training.net.sheets import WHOLE_SCENE_WEIGHT, Sheet, Targets, distance_to, targets_of
 
-TEACHER_SHARE = 0.3
-TEACHER_VIEWS = ((1.0, 1), (1.0, -1), (0.7, 1), (1.4, -1))  # zoom, and the step along a row
+UNDRAWN_WEIGHT = 0.3
+WIDEST_LANE = 30  # pixels
+LANE_WEIGHT = 3.0
+WIDEST_SEAM = 4  # pixels; a narrower lane is a line
+SEAM_WEIGHT = 2.5
 SINGLE_SOLIDITY = 0.92  # of its convex hull, that one nucleus fills at least
 WIDEST_NUCLEUS = 21  # pixels, at half a micrometre each
 SLIDE_PART = 320
@@ -37,18 +40,32 @@ def share_of_people(chance: NDArray) -> NDArray:
     return chance / (2 - chance)
 
 
+def lanes_between(drawn: NDArray[np.bool_], widest: float) -> NDArray[np.bool_]:
+    """Return the undrawn pixels where no disc that is `widest` across would fit."""
+    return ~drawn & (distance_to(distance_to(drawn) > widest / 2) > widest / 2 + 0.5)
+
+
 def partly_drawn_sheets(folder: Path, teacher: Detector) -> list[Sheet]:
-    """Return the sheets of a set whose label 0 holds edges that nobody drew. An earlier network fills them in."""
+    """Return the sheets of a set whose label 0 holds edges that nobody drew. An earlier network fills them in.
+
+    A lane between two regions, such as a road with its verges, is taught as one region: any boundary along
+    its middle would cut it into rungs.
+    """
     sheets = []
     for pixels, truth in examples_in(folder, background=True):
         targets = targets_of(truth)
-        whole = targets_of(truth._replace(foreground=None))
-        known = ndimage.binary_dilation(targets.foreground, iterations=3)
-        chance = teacher(pixels)[0]
-        taught = whole._replace(
-            distance=np.where(known | (targets.distance < 5), targets.distance, 0),
-            height=np.where(known & (targets.distance < 3), 1, share_of_people(chance) * ~known),
-            weight=np.where(known, 1, TEACHER_SHARE),
+        drawn = np.asarray(targets.foreground)
+        lanes = lanes_between(drawn, WIDEST_LANE)
+        known = ndimage.binary_dilation(drawn, iterations=3) | lanes
+        # Like crops often meet at a faint line, and missing it joins two whole fields.
+        seams = ndimage.binary_dilation(lanes_between(drawn, WIDEST_SEAM) | (targets.weight > 1), iterations=1)
+        in_lane = lanes & ~seams & (targets.distance > 1.5)
+        taught = targets_of(truth._replace(foreground=None))._replace(
+            distance=np.where(known, targets.distance, 0),
+            height=np.where(known, ~in_lane, share_of_people(teacher(pixels)[0]) * (targets.distance > 3)),
+            weight=np.select(
+                [seams & (targets.distance < 2), in_lane, known], [SEAM_WEIGHT, LANE_WEIGHT, 1], UNDRAWN_WEIGHT
+            ),
         )
         sheets.append(taught.sheet(pixels))
     return sheets
@@ -61,25 +78,10 @@ def favouring_crowds(sheets: list[Sheet]) -> list[Sheet]:
     return [sheet for sheet, count in zip(sheets, repeats, strict=True) for _ in range(count)]
 
 
-def taught_boundaries(teacher: Detector, pixels: Pixels) -> NDArray:
-    """Return the share of people that an earlier network expects at each pixel, over several views."""
-    views = []
-    for zoom, step in TEACHER_VIEWS:
-        view = transform.rescale(pixels[..., ::step], zoom, preserve_range=True, anti_aliasing=False, channel_axis=0)
-        views.append(transform.resize(teacher(np.rint(view).astype(np.uint8))[0], pixels.shape[1:])[:, ::step])
-    return share_of_people(np.mean(views, axis=0))
-
-
-def photograph_sheets(bsds: Path, teacher: Detector) -> list[Sheet]:
-    """Return BSDS500's train and val images, with targets that are partly an earlier network's."""
-    images, truths = ([bsds / part / "train", bsds / part / "val"] for part in ("images", "groundTruth"))
-    train, val = load_sets(images, truths)
-    sheets = []
-    for pixels, truth in train + val:
-        targets = targets_of(truth)
-        height = (1 - TEACHER_SHARE) * targets.height + TEACHER_SHARE * taught_boundaries(teacher, pixels)
-        sheets.append(targets._replace(height=height).sheet(pixels))
-    return sheets
+def photograph_sheet(pixels: Pixels, shares: NDArray) -> Sheet:
+    """Return the sheet of a photograph, from the share of people that draw a boundary at each pixel."""
+    ones = np.ones(shares.shape, np.float32)
+    return Targets(0 * ones, shares, ones, ones, WHOLE_SCENE_WEIGHT * ones).sheet(pixels)
 
 
 def split_nuclei(foreground: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:

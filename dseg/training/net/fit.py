@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +38,7 @@ class Recipe:
     rate: float = 3e-3  # relative to the size of each filter
     last_rate: float = 1e-4  # the rate falls linearly to this
     encoder_pace: float = 0.6
+    threads: int = 1  # each draws a batch of its own for every step
 
 
 class RelativeFilters(nn.Module):
@@ -60,6 +63,23 @@ def loss_of(logits: Tensor, batch: Batch) -> Tensor:
     logits = functional.pixel_shuffle(logits.float(), 2)
     losses = functional.binary_cross_entropy_with_logits(logits, batch.targets, batch.weights, reduction="none")
     return losses[:, 0].mean() + FOREGROUND_WEIGHT * losses[:, 1].mean()
+
+
+def trained_parameters(network: ContourNetwork) -> list[nn.Parameter]:
+    """Return the parameters that are not held fixed."""
+    return [parameter for parameter in network.parameters() if parameter.requires_grad]
+
+
+def gradients_on(
+    network: ContourNetwork, sets: Sequence[TrainingSet], size: int, seed: Sequence[int]
+) -> tuple[float, tuple[Tensor, ...]]:
+    """Return the loss on a random batch, and its gradient for each trained parameter."""
+    batch = batch_of(sets, size, np.random.default_rng(seed))
+    # Without instructions for it, bfloat16 is many times slower than float32.
+    with torch.autocast("cpu", torch.bfloat16, enabled=bool(torch.cpu.get_capabilities().get("avx512_bf16"))):
+        logits = network(batch.images)
+    loss = loss_of(logits, batch)
+    return loss.item(), torch.autograd.grad(loss, trained_parameters(network))
 
 
 def optimisers_for(network: ContourNetwork, recipe: Recipe) -> list[torch.optim.Optimizer]:
@@ -103,30 +123,25 @@ def fit(network: ContourNetwork, sets: Sequence[TrainingSet], recipe: Recipe, ch
             part.load_state_dict(state)
         log.info("resuming at step %d", average.n_averaged)
 
-    # Without instructions for it, bfloat16 is many times slower than float32.
-    halved = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    torch.set_flush_denormal(True)
-    losses = []
-    for step in range(int(average.n_averaged), recipe.steps):
-        batch = batch_of(sets, recipe.batch, np.random.default_rng([recipe.seed, step]))
-        with torch.autocast("cpu", torch.bfloat16, enabled=halved):
-            logits = network(batch.images)
-        loss = loss_of(logits, batch)
-        network.zero_grad()
-        loss.backward()
-        nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
-        for stepper in (*optimisers, *schedules):
-            stepper.step()
-        average.update_parameters(network)
-        losses.append(loss.item())
-        if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == recipe.steps:
-            log.info("step %d of %d, loss %.4f", step + 1, recipe.steps, np.mean(losses))
-            losses.clear()
-            unfinished = checkpoint.with_suffix(".partial")
-            torch.save({"recipe": asdict(recipe), "parts": [part.state_dict() for part in parts]}, unfinished)
-            unfinished.replace(checkpoint)
+    losses: list[float] = []
+    with ThreadPoolExecutor(recipe.threads, initializer=torch.set_flush_denormal, initargs=(True,)) as pool:
+        for step in range(int(average.n_averaged), recipe.steps):
+            seeds = [(recipe.seed, step, thread) for thread in range(recipe.threads)]
+            found, gradients = zip(*pool.map(partial(gradients_on, network, sets, recipe.batch), seeds), strict=True)
+            for parameter, *shares in zip(trained_parameters(network), *gradients, strict=True):
+                parameter.grad = sum(shares) / recipe.threads
+            nn.utils.clip_grad_norm_(network.parameters(), 1.0, foreach=True)
+            for stepper in (*optimisers, *schedules):
+                stepper.step()
+            average.update_parameters(network)
+            losses += found
+            if (step + 1) % CHECKPOINT_STEPS == 0 or step + 1 == recipe.steps:
+                log.info("step %d of %d, loss %.4f", step + 1, recipe.steps, np.mean(losses))
+                losses.clear()
+                unfinished = checkpoint.with_suffix(".partial")
+                torch.save({"recipe": asdict(recipe), "parts": [part.state_dict() for part in parts]}, unfinished)
+                unfinished.replace(checkpoint)
 
-    torch.set_flush_denormal(False)
     network.zero_grad()
     network.load_state_dict(average.module.state_dict())
     for layer in convolutions(network).values():

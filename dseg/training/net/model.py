@@ -9,6 +9,7 @@ from torch.nn import functional
 BACKBONE = "timm/mobilenetv2_100.ra_in1k"
 BACKBONE_MEAN = (0.485, 0.456, 0.406)
 BACKBONE_DEVIATION = (0.229, 0.224, 0.225)
+STRIDE = 16
 # Channels, blocks and first stride of each encoder stage. The backbone's last two have 64 and 96 channels.
 STAGES = ((16, 1, 1), (24, 2, 2), (32, 3, 2), (80, 4, 2), (128, 3, 1))
 
@@ -27,6 +28,13 @@ def convolutions(network: nn.Module) -> dict[str, nn.Conv2d]:
     return {name: layer for name, layer in network.named_modules() if isinstance(layer, nn.Conv2d)}
 
 
+def normalised(image: Tensor) -> Tensor:
+    """Scale values in 0..255 as networks trained on ImageNet expect."""
+    mean = 255 * torch.tensor(BACKBONE_MEAN).view(1, 3, 1, 1)
+    gain = 1 / (255 * torch.tensor(BACKBONE_DEVIATION).view(1, 3, 1, 1))
+    return (image - mean) * gain
+
+
 class InvertedResidual(nn.Module):
     """Widen, filter each channel, narrow. The first block does not widen."""
 
@@ -39,14 +47,14 @@ class InvertedResidual(nn.Module):
         self.residual = stride == 1 and inputs == outputs
 
     def forward(self, features: Tensor) -> Tensor:
-        wide = features if self.widen is None else functional.relu6(self.widen(features))
-        if self.filter.stride == (1, 1):
+        wide = features if self.widen is None else functional.relu6(self.widen(features), inplace=True)
+        if self.filter.stride == (1, 1) or not wide.requires_grad:
             filtered = self.filter(wide)
         else:
             # In bfloat16, the gradient of a strided filter of single channels is twenty times slower.
             with torch.autocast("cpu", enabled=False):
                 filtered = self.filter(wide.float()).to(wide.dtype)
-        narrow = self.narrow(functional.relu6(filtered))
+        narrow = self.narrow(functional.relu6(filtered, inplace=True))
         return features + narrow if self.residual else narrow
 
 
@@ -65,8 +73,13 @@ class Encoder(nn.Module):
                 inputs = outputs
             self.stages.append(nn.Sequential(*blocks))
 
+    def fix_finest_layers(self) -> None:
+        """Stop training the layers down to quarter size. They barely change, and take a third of each step."""
+        for part in (self.stem, *self.stages[:2]):
+            part.requires_grad_(False)
+
     def forward(self, image: Tensor) -> list[Tensor]:
-        features = [functional.relu6(self.stem(image))]
+        features = [functional.relu6(self.stem(image), inplace=True)]
         for stage in self.stages:
             features.append(stage(features[-1]))
         return features
@@ -112,9 +125,7 @@ class ContourNetwork(nn.Module):
             last.bias[:4] -= 2.0
 
     def forward(self, image: Tensor) -> Tensor:
-        mean = 255 * torch.tensor(BACKBONE_MEAN).view(1, 3, 1, 1)
-        gain = 1 / (255 * torch.tensor(BACKBONE_DEVIATION).view(1, 3, 1, 1))
-        half, _, quarter, eighth, middle, context = self.encoder((image - mean) * gain)
+        half, _, quarter, eighth, middle, context = self.encoder(normalised(image))
         features = self.context(context) + self.middle(middle)
         return self.half_size(self.quarter(self.eighth(features, eighth), quarter), half)
 

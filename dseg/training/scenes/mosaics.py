@@ -197,6 +197,9 @@ def farmland(random: Generator) -> Scene:
     greenness = random.random((count, 1))
     colours = (soil + greenness * (crop - soil)) * np.exp(random.normal(0, 0.2, (count, 1)))
     colours += random.normal(0, 0.02, (count, 3))
+    if random.random() < 0.5:  # most parcels grow one crop, and differ only a little
+        alike = random.random(count) < 0.75
+        colours[alike] = colours[0] + log_uniform(random, 0.06, 0.3) * (colours[alike] - colours.mean(axis=0))
     for strip in np.unique(labels[strips > 0]):
         colours[strip] = random.uniform(0.6, 0.9) if random.random() < 0.55 else crop * random.uniform(0.3, 0.6)
     along, across = turned(np.indices(SHAPE, np.float32), random.uniform(0, np.pi))

@@ -85,7 +85,7 @@ def stroma(random: Generator, size: float) -> Plane:
 
 def stained_nuclei(random: Generator) -> Scene:
     """Draw solid and open nuclei in tissue stained with haematoxylin, and eosin or DAB."""
-    radius = log_uniform(random, 4.5, 22)
+    radius = log_uniform(random, 4.5, 24)
     found = layouts.blobs(random, radius, log_uniform(random, 0.08, 0.8), stacked=random.random() < 0.3)
     inside = found.labels > 0
     rim = np.exp(-((layouts.wall_distance(found.labels) / random.uniform(1.2, 2.6)) ** 2))
@@ -94,7 +94,7 @@ def stained_nuclei(random: Generator) -> Scene:
     nuclear = (1 - openness) * np.exp((0.12 + 0.55 * openness) * chromatin)
     nuclear += rim * (openness * random.uniform(0.5, 1.2) * np.exp(0.35 * noise(random, 4)) - 0.35 * (openness < 0.15))
     nuclear += openness * dots(random, max(radius / 6, 1.1), random.uniform(0.02, 0.15))
-    nuclear *= each(random, found, 0.2) * random.uniform(0.9, 2.8)
+    nuclear *= each(random, found, random.uniform(0.1, 0.45)) * random.uniform(0.9, 2.8)
 
     tissue = stroma(random, radius)
     tissue *= 1 - sometimes(random, 0.3) * ramp(4 * (1.35 - found.reach)) * ramp(noise(random, 2 * radius))  # halos
@@ -102,7 +102,11 @@ def stained_nuclei(random: Generator) -> Scene:
         cells = layouts.mosaic(random, radius * random.uniform(1.1, 2.5), 0.3, 0.1)
         walls = np.exp(-layouts.wall_distance(cells) / random.uniform(1, 3) + 0.4 * noise(random, 12))
         tissue = tissue * random.uniform(0.2, 1) + random.uniform(0.3, 1.6) * walls
-    haematoxylin = np.where(inside, nuclear, tissue * random.uniform(0.03, 0.42) * np.median(nuclear))
+    cytoplasm = tissue * random.uniform(0.03, 0.42)
+    if random.random() < 0.25:  # glands and tumours, whose cytoplasm is nearly as dark as their nuclei
+        dark = ramp(4 * (noise(random, 130) + 0.5))
+        cytoplasm += dark * (random.uniform(0.4, 0.75) * tissue**0.4 - cytoplasm)
+    haematoxylin = np.where(inside, nuclear, cytoplasm * np.median(nuclear))
     eosin = np.where(inside, 0.25 + 0.25 * tissue, tissue) * log_uniform(random, 0.1, 1.0)
     if random.random() < 0.25:  # red blood cells, which have no nucleus
         blood = layouts.blobs(random, 0.6 * radius, 0.06).labels > 0
