@@ -29,6 +29,7 @@ from dseg.tree.calibration import Calibration
 
 log = logging.getLogger(__name__)
 
+AS_GOOD = 0.01  # in F plus covering
 KNOTS = 24
 GUESS_EXAMPLES = 20
 FULL_EXAMPLES = 12  # the pixel graph takes seconds an image, so it borrows from `reduced`
@@ -133,7 +134,11 @@ def calibrate(signals: Sequence[Signal], truths: Sequence[Truth], spectral: Spec
     f_measure = Curve.of(np.sum([result.matches for result in results], axis=0)).f_measure
     regions = [result.regions for result in results if result.regions]
     covering = np.sum([one.covered for one in regions], axis=0) / sum(one.area for one in regions)
-    threshold = round(float(calibration(thresholds[np.argmax(f_measure + covering)])), 2)
+    # On clean labels a wide range of thresholds is as good as any, and its middle leaves new images the most room.
+    merit = f_measure + covering
+    good = np.flatnonzero(merit >= merit.max() - AS_GOOD)
+    too_low = thresholds[good[0] - 1] if good[0] else 0.0
+    threshold = round(float(calibration((too_low + thresholds[good[-1]]) / 2)), 3)
     figures = ", ".join(f"{name} {scores.summarise(results)[name]:.3f}" for name in ("ods", "cover", "pri", "vi"))
     log.info("spectral %s: %s, default threshold %.2f", spectral.mode if spectral else "none", figures, threshold)
     return Tuning(spectral, calibration, threshold)
