@@ -25,6 +25,7 @@ class DcSeg:
     forest: Forest
     stride: int
     smoothing: float
+    least_chance: float = 0.0  # of an edge, by the first trees, for which the others are asked too
     memory = 120
 
     def __post_init__(self) -> None:
@@ -32,7 +33,7 @@ class DcSeg:
             raise ValueError(f"the stride is 1 or 2, not {self.stride}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return DcSeg, (self.forest, self.stride, self.smoothing)
+        return DcSeg, (self.forest, self.stride, self.smoothing, self.least_chance)
 
     @cached_property
     def packed(self) -> Packed:
@@ -58,7 +59,8 @@ class DcSeg:
     def means(self, pixels: Pixels) -> NDArray[np.float32]:
         """Return the trees' (9, y, x) mean predictions: the chance of an edge, and the eight gradients."""
         units = self.forest.units / np.float32(len(self.forest.sizes))
-        return leaf_sums(channel_planes(pixels), self.packed, self.stride) * units[:, None, None]
+        least_edge = self.least_chance / float(self.forest.units[0])
+        return leaf_sums(channel_planes(pixels), self.packed, self.stride, least_edge) * units[:, None, None]
 
     def __call__(self, pixels: Pixels) -> Signal:
         edge, *gradients = (separable(plane, self.taps, self.taps) for plane in self.means(pixels))
@@ -71,6 +73,6 @@ class DcSeg:
         return signal
 
 
-def from_arrays(arrays: dict[str, NDArray], stride: int, smoothing: float) -> DcSeg:
+def from_arrays(arrays: dict[str, NDArray], stride: int, smoothing: float, least_chance: float = 0.0) -> DcSeg:
     """Make the detector from what a model file holds."""
-    return DcSeg(Forest(**arrays).checked(), stride, smoothing)
+    return DcSeg(Forest(**arrays).checked(), stride, smoothing, least_chance)
