@@ -6,6 +6,7 @@ The first records each tile's cracks and leaves, under `map_overlap`. The second
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,7 +14,6 @@ from numpy.typing import NDArray
 
 from dseg.basins.cracks import Cracks
 from dseg.basins.leaves import Leaves
-from dseg.basins.watershed import label_pieces
 from dseg.clusters.runner import Runner
 from dseg.grid import Box, Grid, Node, hull
 from dseg.pipeline.cues import map_haloed
@@ -104,7 +104,9 @@ def solve_group(inputs: Records, group: Node, work: Work) -> Records:
         if (box := window_reach(work, tile)) and not records.has("spectral", tile):
             cracks = assemble(work.grid, box, lambda part: inputs.get("cracks", part, StagedCracks).values)
             windows = work.windows.starting_in(work.grid.box(tile))
-            records.put("spectral", tile, solve_windows(windows, cracks, box, work.spectral))
+            # A window numbers its own basins, unless it is one tile, whose leaves they are.
+            leaves = inputs.read_leaves(box) if box == work.grid.box(tile) and len(windows) == 1 else None
+            records.put("spectral", tile, solve_windows(windows, cracks, box, work.spectral, leaves))
     return records
 
 
@@ -115,7 +117,7 @@ def solve_spectral(work: Work, runner: Runner, records: Records) -> Records:
     tasks = []
     for group in grid.nodes(task_tier(grid, runner)):
         if boxes := [box for tile in tiles_under(grid, group) if (box := window_reach(work, tile))]:
-            inputs = records.only(("cracks", tile) for tile in grid.tiles_in(hull(boxes)))
+            inputs = records.only(product(("cracks", "raster"), grid.tiles_in(hull(boxes))))
             tasks.append(runner.task(partial(solve_group, inputs, group), shared))
     return records.joined(runner.compute(tasks, "eigenvectors"))
 
@@ -129,7 +131,7 @@ def run_stages(work: Work, source: Source, runner: Runner) -> Records:
 def staged_keys(work: Work, group: Node) -> list[Key]:
     """Return the records that merging a group's tiles reads."""
     tiles = tiles_under(work.grid, group)
-    own = [(name, tile) for tile in tiles for name in ("cracks", "leaves")]
+    own = [(name, tile) for tile in tiles for name in ("cracks", "leaves", "raster")]
     return own + [("spectral", start) for tile in tiles for start in window_tiles(work, tile)]
 
 
@@ -141,5 +143,5 @@ def merge_from_records(inputs: Records, work: Work, records: Records, tile: Node
 
         shares = (inputs.get("spectral", start, Share) for start in window_tiles(work, tile))
         cracks = work.spectral.mixed(cracks, blend(shares, work.grid.box(tile)))
-    labels, _ = label_pieces(cracks[0])
+    labels = np.ascontiguousarray(inputs.read_leaves(work.grid.box(tile)))
     merge_leaves(work, records, tile, cracks, TileLeaves(labels, inputs.get("leaves", tile, Leaves).area, sums))

@@ -20,10 +20,12 @@ from dseg.grid import Box, hull
 from dseg.tree.arcs import FULL_STRENGTH
 
 
-def spectral_distances(cracks: Cracks, mode: str, rho: float) -> NDArray[np.float32]:
+def spectral_distances(
+    cracks: Cracks, mode: str, rho: float, pieces: NDArray[np.int32] | None = None
+) -> NDArray[np.float32]:
     """Return (2, y, x) distances for the cracks between a window's basins, and 0 for all others."""
     box = Box.of(cracks.shape[1:])
-    labels, count = label_pieces(cracks[0])
+    labels, count = label_pieces(cracks[0]) if pieces is None else (np.ascontiguousarray(pieces), int(pieces.max()))
     arcs = inner_arcs(labels, count, cracks, box)
     out = np.zeros((2, *box.shape), np.float32)
     if not len(arcs.key):
@@ -49,12 +51,14 @@ class Share(NamedTuple):
     weighted: NDArray[np.uint32]  # (2, y, x)
 
 
-def solve_windows(windows: Sequence[Window], cracks: Cracks, box: Box, spectral: Spectral) -> Share:
-    """Solve windows that lie inside `box`, which `cracks` covers."""
+def solve_windows(
+    windows: Sequence[Window], cracks: Cracks, box: Box, spectral: Spectral, pieces: NDArray[np.int32] | None = None
+) -> Share:
+    """Solve windows that lie inside `box`, which `cracks` covers. A lone window's `pieces` may be known already."""
     reach = hull(window.weighted_box for window in windows)
     weighted = np.zeros((2, *reach.shape), np.uint32)
     for window in windows:
-        distances = spectral_distances(cracks[:, *window.box.within(box)], spectral.mode, spectral.rho)
+        distances = spectral_distances(cracks[:, *window.box.within(box)], spectral.mode, spectral.rho, pieces)
         weighted[:, *window.weighted_box.within(reach)] += window.weigh(spectral.strength(distances))
     return Share(np.array(reach), weighted)
 
