@@ -82,3 +82,9 @@ def refused(capsys):
         return line
 
     return run
+
+
+@pytest.fixture
+def one_torch_thread():
+    """PyTorch's threads spin while they wait for each other, which is very slow on a busy machine."""
+    pytest.importorskip("torch", reason="the train extra is not installed").set_num_threads(1)

@@ -50,12 +50,6 @@ def folders(tmp_path_factory):
     return write_scenes(tmp_path_factory.mktemp("scenes"))
 
 
-@pytest.fixture
-def one_torch_thread():
-    """PyTorch's threads spin while they wait for each other, which is very slow on a busy machine."""
-    pytest.importorskip("torch", reason="the train extra is not installed").set_num_threads(1)
-
-
 def f_measure(style=None, **options):
     found = []
     for seed in range(20, 24):
