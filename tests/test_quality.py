@@ -1,13 +1,18 @@
 """What the shipped models must find. Floors on real data are within .02 of the measured figure."""
 
+import platform
+import shutil
+import subprocess
+import sys
+
 import numpy as np
 import pytest
-from scenes import best_overlap, disc, noise_map
+from scenes import best_overlap, disc, noise_map, photograph
 from scipy import ndimage, spatial
 from skimage import morphology, segmentation
 
 import dseg
-from dseg.detectors.models import shipped_path
+from dseg.detectors.models import shipped_model, shipped_path
 from dseg.detectors.net import DRAINING_STEPS, FAINT, RIPPLE, without_shallow_pits
 from dseg.evaluation import scores
 from dseg.evaluation.objects import ObjectCounts, count_objects
@@ -109,3 +114,23 @@ def test_the_networks_weights_cannot_overflow_without_vnni():
     arrays = map(onnx.numpy_helper.to_array, onnx.load(shipped_path("net")).graph.initializer)
     largest = max(np.abs(array.astype(int)).max() for array in arrays if array.dtype == np.int8)
     assert 0 < 2 * 255 * largest < 2**15
+
+
+ON_ANOTHER_CPU = """
+import sys, numpy, onnxruntime
+from numpy._core._multiarray_umath import __cpu_features__ as features
+assert features["AVX2"] and not features["AVX512F"]
+numpy.save("found.npy", onnxruntime.InferenceSession(sys.argv[1]).run(None, {"image": numpy.load("image.npy")})[0])
+"""
+
+
+def test_the_network_gives_the_same_on_a_cpu_without_vnni(tmp_path):
+    if not shutil.which("qemu-x86_64") or platform.machine() != "x86_64":
+        pytest.skip("emulating an older CPU needs qemu-user, on x86")
+    pixels = np.moveaxis(photograph(160, 288)[64:, 160:], 2, 0)
+    np.save(tmp_path / "image.npy", pixels[None].astype(np.float32))
+    command = "qemu-x86_64", "-cpu", "Haswell", sys.executable, "-c", ON_ANOTHER_CPU, shipped_path("net")
+    subprocess.run(command, cwd=tmp_path, check=True)
+    expected = shipped_model("net").detector.quarters(pixels)
+    assert expected[:4].max() > 0.5
+    np.testing.assert_allclose(np.load(tmp_path / "found.npy")[0], expected, atol=1e-5)
