@@ -35,7 +35,7 @@ class Stage(NamedTuple):
 STAGES = (
     Stage(("image",), ("half", "quarter"), reach=12, step=4, block=360),
     Stage(("quarter",), ("eighth",), reach=24, step=8, block=640),
-    Stage(("eighth",), ("sixteenth",), reach=112, step=16, block=4096),
+    Stage(("eighth",), ("sixteenth",), reach=112, step=16, block=1600),
     Stage(("eighth", "sixteenth"), ("refined",), reach=32, step=16, block=1024),
     Stage(("half", "quarter", "refined"), ("chances",), reach=18, step=8, block=640),
 )
