@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dseg.errors import BadInputError
 from dseg.files.locations import Location
 
+MOST_NAMED_SUFFIXES = 10
+
 
 def files_by_stem(folders: Sequence[Location], suffixes: Sequence[str]) -> dict[str, Location]:
     """Return the files with these suffixes by their names without them. A file may stand for a folder."""
@@ -19,7 +21,8 @@ def files_by_stem(folders: Sequence[Location], suffixes: Sequence[str]) -> dict[
                 if found.setdefault(stem, file) != file:
                     raise BadInputError(f"{file}: has the same name as {found[stem]}")
     if not found:
-        raise BadInputError(f"{folders[0]}: holds no {', '.join(suffixes)} files")
+        kinds = ", ".join(suffixes) if len(suffixes) <= MOST_NAMED_SUFFIXES else "image"
+        raise BadInputError(f"{folders[0]}: holds no {kinds} files")
     return found
 
 

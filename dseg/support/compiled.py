@@ -31,7 +31,7 @@ def package_digest() -> bytes:
 
 @functools.cache
 def announce_compiling() -> None:
-    logging.getLogger(__name__).info("compiling kernels for this machine, which is needed only once")
+    logging.getLogger(__name__).info("compiling kernels for this machine; they are kept for later runs")
 
 
 class SharedCache(FunctionCache):
