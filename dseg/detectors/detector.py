@@ -25,6 +25,7 @@ class Detector(Protocol):
     A detector is given one band or three at a time, as bytes. One that has `all_bands = True` gets them all at
     once, and one that has `raw = True` gets the file's own values as float32. One that has `knows_foreground = True`
     also has `with_foreground(pixels)`, which returns the signal and each pixel's chance of lying in an object.
+    One that keeps working memory, whatever the box, states those bytes as `buffers`.
     """
 
     @property

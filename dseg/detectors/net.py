@@ -98,6 +98,7 @@ class Network:
     smoothing: float = 0.7
     pit_depth: float = 0.0
     knows_foreground: bool = False
+    buffers = 100e6  # bytes, for a box in one piece or for the stages' blocks
 
     def fitted(self, sample: Iterable[Pixels]) -> "Network":
         """Return the detector, which learns nothing from the image."""

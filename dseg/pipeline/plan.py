@@ -89,6 +89,7 @@ class Workload:
     spectral: str
     window: int
     variance_bands: int = 0  # how many bands are merged by variance, if that is the method
+    detector_buffers: float = 0  # what it takes besides, whatever the tile
 
     @property
     def staged(self) -> bool:
@@ -103,7 +104,7 @@ class Workload:
         """Return the peak of a task that finds one tile's contours and basins."""
         bands = max(len(meaning.bands) for meaning in self.source.meanings.values())
         detected_pixels = self.area(tile + 2 * self.detector_halo) / float(self.scales[0]) ** 2
-        detector = detected_pixels * self.detector_bytes
+        detector = self.detector_buffers + detected_pixels * self.detector_bytes
         pixels = self.area(tile + 2 * self.halo) * (PIXEL_COPIES * self.source.pixel_bytes + BAND_BYTES * bands)
         rescaling = 0 if self.scales == UNSCALED else self.area(tile) * RESCALED_BYTES
         return detector + pixels + rescaling

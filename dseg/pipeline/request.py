@@ -184,6 +184,7 @@ class Request:
             spectral=self.spectral,
             window=self.window,
             variance_bands=len(self.gradient.weights) if self.gradient else 0,
+            detector_buffers=getattr(self.detection and self.detection.detector, "buffers", 0),
         )
 
     def plan(self) -> tuple[Plan, Runner]:
