@@ -225,17 +225,17 @@ def test_resumed_training_equals_an_unbroken_one(tmp_path, monkeypatch):
     sets = [crops.TrainingSet([targets_of(Truth([inside.astype(np.int32)])).sheet(np.moveaxis(image, 2, 0))])]
 
     def trained(checkpoint, origin="test", batches=99):
-        budget = iter(range(batches))
-        monkeypatch.setattr(fit, "batch_of", lambda *arguments: (next(budget), crops.batch_of(*arguments))[1])
+        budget = list(range(batches))
+        monkeypatch.setattr(fit, "batch_of", lambda *arguments: (budget.pop(), crops.batch_of(*arguments))[1])
         torch.manual_seed(0)
         network = ContourNetwork()
         onnx_files.load_weights(network, shipped_model("net").detector.model)
-        fit.fit(network, sets, fit.Recipe(6, origin), tmp_path / checkpoint)
+        fit.fit(network, sets, fit.Recipe(6, origin, threads=2), tmp_path / checkpoint)
         return network.state_dict()
 
-    with pytest.raises(StopIteration):
-        trained("broken", batches=5)
-    torch.testing.assert_close(trained("broken", batches=2), trained("unbroken"), rtol=0, atol=0)
+    with pytest.raises(IndexError):
+        trained("broken", batches=10)
+    torch.testing.assert_close(trained("broken", batches=4), trained("unbroken"), rtol=0, atol=0)
     with pytest.raises(dseg.DsegError, match="other data or settings"):
         trained("broken", "other")
 
