@@ -173,7 +173,8 @@ def test_sets_are_drawn_by_weight_and_targets_stay_on_their_edges(monkeypatch):
         assert np.mean((image[0] > 100) == (foreground > 0.5)) > 0.995
         edge = find_boundaries(image[0] > 100)
         assert boundary[edge].mean() > 0.8
-        assert boundary[~ndimage.binary_dilation(edge, iterations=3)].max() < 0.1
+        far = ~ndimage.binary_dilation(edge, iterations=3)
+        assert (boundary * far)[2:-2, 2:-2].max() < 0.1  # an edge just outside the crop reaches into its rim
 
 
 @pytest.mark.usefixtures("one_torch_thread")
