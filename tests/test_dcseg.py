@@ -10,7 +10,7 @@ import dseg
 from dseg.detectors.dcseg import features
 from dseg.detectors.dcseg.detector import DcSeg
 from dseg.detectors.dcseg.forest import LEAF
-from dseg.detectors.models import shipped_model, shipped_path
+from dseg.detectors.models import shipped_path
 from dseg.evaluation.truth import Truth
 from dseg.training.dcseg import prototypes, refit, samples, trees
 from dseg.training.examples import Example
@@ -55,18 +55,6 @@ def test_the_compiled_forest_agrees_with_the_trained_one(pool, fitted, stride):
     expected = np.column_stack([1 - posterior[:, -1], posterior @ pool.gradients[tree.classes_]])
     found = DcSeg(plain, stride, 1).means(PIXELS).reshape(9, -1).T
     np.testing.assert_allclose(found, expected, atol=0.5 / 127 + 1e-6)
-
-
-def test_the_first_trees_speak_for_all_only_where_they_find_no_edge():
-    screened = shipped_model("dcseg").detector
-    forest = screened.forest
-    nodes = forest.sizes[:8].sum()
-    first = forest._replace(sizes=forest.sizes[:8], feature=forest.feature[:nodes], threshold=forest.threshold[:nodes])
-    first = first._replace(leaves=forest.leaves[: (nodes + 8) // 2]).checked()
-    few, every = (DcSeg(one, 2, 1).means(PIXELS) for one in (first, forest))
-    likely = few[0] >= screened.least_chance
-    assert 0.05 < likely.mean() < 0.95
-    np.testing.assert_allclose(screened.means(PIXELS), np.where(likely, every, few), atol=1e-5)
 
 
 def test_refitting_comes_near_the_ridge_regression(pool, fitted):

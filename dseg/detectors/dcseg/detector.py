@@ -25,7 +25,6 @@ class DcSeg:
     forest: Forest
     stride: int
     smoothing: float
-    least_chance: float = 0.0  # of an edge, by the first trees, for which the others are asked too
     memory = 120
 
     def __post_init__(self) -> None:
@@ -33,7 +32,7 @@ class DcSeg:
             raise ValueError(f"the stride is 1 or 2, not {self.stride}")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return DcSeg, (self.forest, self.stride, self.smoothing, self.least_chance)
+        return DcSeg, (self.forest, self.stride, self.smoothing)
 
     @cached_property
     def packed(self) -> Packed:
@@ -59,8 +58,7 @@ class DcSeg:
     def means(self, pixels: Pixels) -> NDArray[np.float32]:
         """Return the trees' (9, y, x) mean predictions: the chance of an edge, and the eight gradients."""
         units = self.forest.units / np.float32(len(self.forest.sizes))
-        least_edge = self.least_chance / float(self.forest.units[0])
-        return leaf_sums(channel_planes(pixels), self.packed, self.stride, least_edge) * units[:, None, None]
+        return leaf_sums(channel_planes(pixels), self.packed, self.stride) * units[:, None, None]
 
     def __call__(self, pixels: Pixels) -> Signal:
         edge, *gradients = (separable(plane, self.taps, self.taps) for plane in self.means(pixels))
@@ -73,6 +71,6 @@ class DcSeg:
         return signal
 
 
-def from_arrays(arrays: dict[str, NDArray], stride: int, smoothing: float, least_chance: float = 0.0) -> DcSeg:
+def from_arrays(arrays: dict[str, NDArray], stride: int, smoothing: float) -> DcSeg:
     """Make the detector from what a model file holds."""
-    return DcSeg(Forest(**arrays).checked(), stride, smoothing, least_chance)
+    return DcSeg(Forest(**arrays).checked(), stride, smoothing)

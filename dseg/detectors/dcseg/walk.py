@@ -26,7 +26,6 @@ UNREACHED = 255
 # Steps down a tree between sortings-out of the patches that have arrived.
 FIRST_STEPS = 14
 LATER_STEPS = 4
-SCREENING_SHARE = 6  # one in so many trees sees every patch
 ROW = 16  # bytes of a leaf's values, padded to a vector
 
 
@@ -101,12 +100,12 @@ def find_leaves(block: NDArray, nodes: NDArray, root: int, corners: NDArray, lea
 
 
 @kernel
-def sum_trees(block: NDArray, packed: Packed, corners: NDArray, first: int, stop: int, sums: NDArray) -> None:
-    """Add the values of the leaf that each patch reaches in each of a range of trees."""
+def sum_trees(block: NDArray, packed: Packed, corners: NDArray, sums: NDArray) -> None:
+    """Add the values of the leaf that each patch reaches in each tree."""
     leaves = np.empty(len(corners), np.uint32)
     rows = np.empty((len(corners), 2), np.int64)
     found = rows.ravel().view(np.int8)
-    for tree in range(first, stop):
+    for tree in range(len(packed.roots)):
         find_leaves(block, packed.nodes, packed.roots[tree], corners, leaves)
         values = packed.values[packed.first_leaves[tree] :]
         for point in range(len(corners)):
@@ -116,28 +115,12 @@ def sum_trees(block: NDArray, packed: Packed, corners: NDArray, first: int, stop
             sums[index] += found[index]
 
 
-def screened_sums(block: NDArray, packed: Packed, corners: NDArray, least_edge: float) -> NDArray[np.float32]:
-    """Return (patch, `ROW`) sums of the trees' leaves.
-
-    Most patches plainly hold no edge. Where the first trees' mean for one is under `least_edge`, they speak for all.
-    """
-    trees = len(packed.roots)
-    screening = -(-trees // SCREENING_SHARE) if least_edge else trees
-    sums = np.zeros((len(corners), ROW), np.int32)
-    sum_trees(block, packed, corners, 0, screening, sums.ravel())
-    likely = np.flatnonzero(sums[:, 0] >= least_edge * screening)
-    whole = sums[likely]
-    sum_trees(block, packed, corners[likely], screening, trees, whole.ravel())
-    estimates = sums.astype(np.float32) * np.float32(trees / screening)
-    estimates[likely] = whole
-    return estimates
-
-
-def leaf_sums(planes: NDArray[np.uint8], packed: Packed, stride: int, least_edge: float = 0) -> NDArray[np.float32]:
+def leaf_sums(planes: NDArray[np.uint8], packed: Packed, stride: int) -> NDArray[np.float32]:
     """Return the (9, y, x) sums of the trees' leaves at every `stride`-th pixel."""
     out = np.empty((OUTPUTS, *(-(-(size - 2 * PATCH_RADIUS) // stride) for size in planes.shape[1:])), np.float32)
     for box, block in blocks(planes):
         ys, xs = np.ogrid[: box.shape[0] : stride, : box.shape[1] : stride]
-        sums = screened_sums(block, packed, corners_of(ys, xs), least_edge)[:, :OUTPUTS]
-        out[:, *Box(*(-(-edge // stride) for edge in box)).slices] = sums.T.reshape(OUTPUTS, ys.size, xs.size)
+        sums = np.zeros((ys.size, xs.size, ROW), np.int32)
+        sum_trees(block, packed, corners_of(ys, xs), sums.ravel())
+        out[:, *Box(*(-(-edge // stride) for edge in box)).slices] = np.moveaxis(sums[..., :OUTPUTS], 2, 0)
     return out

@@ -18,8 +18,6 @@ from dseg.training.examples import Example, Lesson
 from dseg.training.tuning import tune
 
 SMOOTHING = 1.1
-LEAST_CHANCE = 0.4
-FEWEST_SCREENED_TREES = 48  # a smaller forest has too few first trees to judge a patch by
 
 
 def grow_trees(examples: Sequence[Example], growth: Growth) -> list[Tree]:
@@ -39,8 +37,6 @@ def train(lesson: Lesson) -> bytes:
     growth = Growth(options.trees, options.samples, options.leaf_size, options.seed, not options.no_refit)
     forest = forest_of(grow_trees(lesson.training, growth))
     settings: dict[str, Any] = {"stride": options.stride, "smoothing": SMOOTHING}
-    if options.trees >= FEWEST_SCREENED_TREES:
-        settings["least_chance"] = LEAST_CHANCE
     tunings = kept or tune(DcSeg(forest, **settings), lesson.validation, options.rounds)
     description = describe("dcseg", "none", tunings, **settings)
     file = io.BytesIO()
