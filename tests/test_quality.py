@@ -13,7 +13,7 @@ from skimage import morphology, segmentation
 
 import dseg
 from dseg.detectors.models import shipped_model, shipped_path
-from dseg.detectors.net import DRAINING_STEPS, FAINT, RIPPLE, without_shallow_pits
+from dseg.detectors.net import DRAINING_STEPS, FAINT, RIPPLE, RIPPLE_SHARE, without_shallow_pits
 from dseg.evaluation import scores
 from dseg.evaluation.objects import ObjectCounts, count_objects
 from dseg.evaluation.truth import Truth
@@ -98,11 +98,11 @@ def test_a_thin_strip_stays_whole(width, angle, colour):
 
 def test_pits_are_filled_as_by_a_reconstruction_of_bounded_reach():
     chance = noise_map((9, 9), 0, 0.6).astype(np.float32)
-    raised = np.minimum(chance + np.maximum(0.5 * (chance - FAINT), RIPPLE), 1)
+    raised = np.minimum(chance + np.maximum(0.5 * (chance - FAINT), RIPPLE_SHARE * chance + RIPPLE), 1)
     expected = morphology.reconstruction(raised, chance, "erosion", morphology.diamond(1))
     assert (expected != chance).any()
     np.testing.assert_allclose(without_shallow_pits(chance, 0.5), expected, atol=1e-6)
-    np.testing.assert_allclose(without_shallow_pits(FAINT * chance, 0.5), FAINT * chance, atol=2 * RIPPLE)
+    np.testing.assert_allclose(without_shallow_pits(FAINT * chance, 0.5), FAINT * chance, RIPPLE_SHARE, 2 * RIPPLE)
     row = np.full((1, 30), 0.4, np.float32)
     row[0, 0] = 0
     assert np.count_nonzero(without_shallow_pits(row, 0.5) < 0.5) == DRAINING_STEPS + 1

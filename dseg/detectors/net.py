@@ -17,7 +17,9 @@ from dseg.grid import Box
 from dseg.support.compiled import kernel
 
 DRAINING_STEPS = 12
-RIPPLE = 1e-4  # hollows shallower than this are only the rounding of integers
+# Hollows shallower than this, and than this share of their height, are only the rounding of integers.
+RIPPLE = 1e-4
+RIPPLE_SHARE = 0.04
 FAINT = 0.1  # hollows below this chance are left alone: they are the fine regions of low cuts
 MOST_AT_ONCE = 1 << 20  # pixels; a larger box is run in stages
 STAGES_KEY = "dseg stages"  # of the metadata in which a model carries them
@@ -75,7 +77,7 @@ def without_shallow_pits(chance: NDArray[np.float32], depth: float) -> NDArray[n
     # Positive floats are in the order of their bits, and integers compare faster.
     floor = chance.view(np.int32)
     raised = chance * np.float32(1 + depth) - np.float32(depth * FAINT)
-    water = np.clip(raised, chance + np.float32(RIPPLE), 1).view(np.int32)
+    water = np.clip(raised, chance * np.float32(1 + RIPPLE_SHARE) + np.float32(RIPPLE), 1).view(np.int32)
     drained = np.empty_like(water)
     for _ in range(DRAINING_STEPS):
         drain_once(water, floor, drained)

@@ -22,7 +22,7 @@ from dseg.training.net.model import ContourNetwork, convolutions, load_widened
 from dseg.training.net.stages import encoded_stages
 
 # What a file states of itself. The halo is the encoder's 133, the decoder's 45, smoothing's 2 and draining's 12.
-SETTINGS: dict[str, Any] = {"halo": 192, "stride": 16, "memory": 20, "smoothing": 0.5, "pit_depth": 1.4}
+SETTINGS: dict[str, Any] = {"halo": 192, "stride": 16, "memory": 20, "smoothing": 0.6, "pit_depth": 1.0}
 RANGE_CROPS = 96
 LOGITS = (-8.0, 4.75)  # beyond this range a chance is as good as 0 or 1, and 8 bits cut it into twentieths
 
