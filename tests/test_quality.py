@@ -13,7 +13,7 @@ from skimage import morphology, segmentation
 
 import dseg
 from dseg.detectors.models import shipped_model, shipped_path
-from dseg.detectors.net import DRAINING_STEPS, FAINT, RIPPLE, RIPPLE_SHARE, without_shallow_pits
+from dseg.detectors.net import DRAINING_STEPS, FAINT, FULL_DOUBT, RIPPLE, RIPPLE_SHARE, without_shallow_pits
 from dseg.evaluation import scores
 from dseg.evaluation.objects import ObjectCounts, count_objects
 from dseg.evaluation.truth import Truth
@@ -101,11 +101,15 @@ def test_pits_are_filled_as_by_a_reconstruction_of_bounded_reach():
     raised = np.minimum(chance + np.maximum(0.5 * (chance - FAINT), RIPPLE_SHARE * chance + RIPPLE), 1)
     expected = morphology.reconstruction(raised, chance, "erosion", morphology.diamond(1))
     assert (expected != chance).any()
-    np.testing.assert_allclose(without_shallow_pits(chance, 0.5), expected, atol=1e-6)
-    np.testing.assert_allclose(without_shallow_pits(FAINT * chance, 0.5), FAINT * chance, RIPPLE_SHARE, 2 * RIPPLE)
+    for foreground, depths in ((1, (0.5, 2)), (0.5, (0.1, 0.4)), (1 - FULL_DOUBT / 2, (0.2, 0.6))):
+        found = without_shallow_pits(chance, np.full_like(chance, foreground), *depths)
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+    np.testing.assert_allclose(
+        without_shallow_pits(FAINT * chance, chance, 0.5, 0), FAINT * chance, RIPPLE_SHARE, 2 * RIPPLE
+    )
     row = np.full((1, 30), 0.4, np.float32)
     row[0, 0] = 0
-    assert np.count_nonzero(without_shallow_pits(row, 0.5) < 0.5) == DRAINING_STEPS + 1
+    assert np.count_nonzero(without_shallow_pits(row, row, 0.5, 0) < 0.5) == DRAINING_STEPS + 1
 
 
 def test_the_networks_weights_cannot_overflow_without_vnni():

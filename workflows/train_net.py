@@ -23,7 +23,7 @@ THREADS = 2
 BATCH = 6  # crops for each thread
 ENCODER_PACE = 0.5
 SCENES_PER_WEIGHT = 150
-STRENGTH = 0.46  # the mean boundary chance above which regions stay apart by default
+STRENGTH = 0.455  # the mean boundary chance above which regions stay apart by default
 
 SCENES = {
     draw.__name__: draw

@@ -21,6 +21,7 @@ DRAINING_STEPS = 12
 RIPPLE = 1e-4
 RIPPLE_SHARE = 0.04
 FAINT = 0.1  # hollows below this chance are left alone: they are the fine regions of low cuts
+FULL_DOUBT = 0.1  # a chance of background from which the foreground counts as unsure
 MOST_AT_ONCE = 1 << 20  # pixels; a larger box is run in stages
 STAGES_KEY = "dseg stages"  # of the metadata in which a model carries them
 
@@ -68,16 +69,33 @@ def interleaved(quarters: NDArray[np.float32], shape: tuple[int, ...]) -> NDArra
     return whole[:, : shape[1]]
 
 
-def without_shallow_pits(chance: NDArray[np.float32], depth: float) -> NDArray[np.float32]:
-    """Fill the hollows that are less than `depth` times as deep as their floor is above `FAINT`, and keep the crests.
+@kernel
+def raise_water(chance: NDArray, foreground: NDArray, depth: np.float32, extra: np.float32, water: NDArray) -> None:
+    """Write the level to which each pixel of flattened planes would be flooded, were it the floor of a hollow."""
+    one = np.float32(1)
+    for i in range(len(water)):
+        doubt = min((one - foreground[i]) / np.float32(FULL_DOUBT), one)
+        shallow = (depth + doubt * extra) * (chance[i] - np.float32(FAINT))
+        ripple = np.float32(RIPPLE_SHARE) * chance[i] + np.float32(RIPPLE)
+        water[i] = min(chance[i] + max(shallow, ripple), one)
+
+
+def without_shallow_pits(
+    chance: NDArray[np.float32], foreground: NDArray[np.float32], depth: float, extra: float
+) -> NDArray[np.float32]:
+    """Fill the hollows that are shallow for the height of their floor above `FAINT`, and keep the crests.
 
     Where the network is unsure of a boundary's place, its ridge is broad and dimpled, and each dimple would be
     a sliver with strong walls. This is the h-minima transform, with an h that grows and a bounded reach.
+
+    `depth` holds where the foreground is sure, as all over a photograph, whose hollows are often thin things.
+    `extra` is added where it is in doubt, as between nuclei.
     """
+    water = np.empty_like(chance)
+    raise_water(chance.ravel(), foreground.ravel(), np.float32(depth), np.float32(extra), water.ravel())
     # Positive floats are in the order of their bits, and integers compare faster.
     floor = chance.view(np.int32)
-    raised = chance * np.float32(1 + depth) - np.float32(depth * FAINT)
-    water = np.clip(raised, chance * np.float32(1 + RIPPLE_SHARE) + np.float32(RIPPLE), 1).view(np.int32)
+    water = water.view(np.int32)
     drained = np.empty_like(water)
     for _ in range(DRAINING_STEPS):
         drain_once(water, floor, drained)
@@ -99,6 +117,7 @@ class Network:
     memory: int = 320  # bytes for each pixel of a haloed tile
     smoothing: float = 0.7
     pit_depth: float = 0.0
+    extra_pit_depth: float = 0.0
     knows_foreground: bool = False
     buffers = 100e6  # bytes, for a box in one piece or for the stages' blocks
 
@@ -116,14 +135,19 @@ class Network:
         if pixels[0].size <= MOST_AT_ONCE or (stages := stages_for(self.model)) is None:
             yield wanted, whole, self.quarters(pixels)
             return
-        reach = len(gaussian(self.smoothing)) // 2 + DRAINING_STEPS  # that of `signal`
+        reach = len(gaussian(self.smoothing)) // 2 + DRAINING_STEPS  # that of `chances`
         for block, haloed, quarters in run_in_stages(stages, padded_to(pixels, self.stride), wanted, reach):
             yield block, haloed.overlap(whole), quarters
 
-    def signal(self, quarters: NDArray[np.float32], shape: tuple[int, ...]) -> Signal:
-        """Turn the model's output into the boundary signal."""
-        chance = np.clip(blur(interleaved(quarters[:4], shape), self.smoothing), 0, 1)
-        return (without_shallow_pits(chance, self.pit_depth) if self.pit_depth else chance)[None]
+    def chances(self, quarters: NDArray[np.float32], shape: tuple[int, ...]) -> tuple[NDArray, NDArray | None]:
+        """Turn the model's output into the boundary signal, and the chance of foreground if it gives one."""
+        boundary = np.clip(blur(interleaved(quarters[:4], shape), self.smoothing), 0, 1)
+        if len(quarters) == 4:
+            return boundary, None
+        foreground = interleaved(quarters[4:], shape)
+        if self.pit_depth:
+            boundary = without_shallow_pits(boundary, foreground, self.pit_depth, self.extra_pit_depth)
+        return boundary, foreground
 
     def with_foreground(self, pixels: Pixels, wanted: Box | None = None) -> tuple[Signal, NDArray[np.float32]]:
         """Return the signal in a box, by default the whole, and the chance that each pixel belongs to an object."""
@@ -132,9 +156,10 @@ class Network:
         foreground = np.zeros(wanted.shape, np.float32)
         for block, haloed, quarters in self.blocks(pixels, wanted):
             own = block.within(haloed)
-            signal[:, *block.within(wanted)] = self.signal(quarters, haloed.shape)[:, *own]
-            if self.knows_foreground:
-                foreground[block.within(wanted)] = interleaved(quarters[4:], haloed.shape)[own]
+            boundary, inside = self.chances(quarters, haloed.shape)
+            signal[0, *block.within(wanted)] = boundary[own]
+            if inside is not None and self.knows_foreground:
+                foreground[block.within(wanted)] = inside[own]
         return signal, foreground
 
     def __call__(self, pixels: Pixels) -> Signal:

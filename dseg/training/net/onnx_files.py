@@ -22,7 +22,14 @@ from dseg.training.net.model import ContourNetwork, convolutions, load_widened
 from dseg.training.net.stages import encoded_stages
 
 # What a file states of itself. The halo is the encoder's 133, the decoder's 45, smoothing's 2 and draining's 12.
-SETTINGS: dict[str, Any] = {"halo": 192, "stride": 16, "memory": 20, "smoothing": 0.6, "pit_depth": 1.0}
+SETTINGS: dict[str, Any] = {
+    "halo": 192,
+    "stride": 16,
+    "memory": 20,
+    "smoothing": 0.6,
+    "pit_depth": 0.3,
+    "extra_pit_depth": 2.2,
+}
 RANGE_CROPS = 96
 LOGITS = (-8.0, 4.75)  # beyond this range a chance is as good as 0 or 1, and 8 bits cut it into twentieths
 
@@ -86,7 +93,7 @@ def quantised(network: ContourNetwork, sets: Sequence[TrainingSet]) -> onnx.Mode
     model = to_onnx(network)
     images = batch_of(sets, RANGE_CROPS, np.random.default_rng(0)).images
     logits = [node.output[0] for node in model.graph.node if node.op_type == "Conv"][-1]
-    lowest, highest = np.float32(LOGITS)
+    lowest, highest = map(np.float32, LOGITS)
     with tempfile.TemporaryDirectory() as folder:
         file = Path(folder) / "model.onnx"
         quantization.quantize_static(
