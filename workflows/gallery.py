@@ -98,7 +98,9 @@ def tuned(data):
         options = "--images", train / "images", "--truth", train / "labels", "--background", "-o", model
         subprocess.run([sys.executable, "-m", "dseg", "train", "net", *options], check=True)
         models = {"The shipped model": None, "Fine-tuned": model}
-        return {caption: panel(dseg.segment(image, model=one), objects=True) for caption, one in models.items()}
+        return {"The photograph": fitted(Image.open(image))} | {
+            caption: panel(dseg.segment(image, model=one), "mean", objects=True) for caption, one in models.items()
+        }
 
 
 def seams():
