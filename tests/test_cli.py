@@ -98,10 +98,8 @@ def test_a_dry_run_plans_ten_gigapixels_without_reading_any(cli, tmp_path, monke
     zarr.create_array(tmp_path / "vast.zarr", shape=(100_000, 100_000), chunks=(1024, 1024), dtype="u1")
     monkeypatch.setattr(zarr.Array, "__getitem__", pytest.fail)
     monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 1e12}))
-    plan = dict(
-        line.split(": ")
-        for line in cli("segment", tmp_path / "vast.zarr", "-o", tmp_path / "out.zarr", "--dry-run").splitlines()
-    )
+    printed = cli("segment", tmp_path / "vast.zarr", "-o", tmp_path / "out.zarr", "--tile", 2048, "--dry-run")
+    plan = dict(line.split(": ") for line in printed.splitlines())
     assert list(plan) == [
         "image",
         "tiles",
