@@ -19,6 +19,7 @@ from dseg.detectors.models import GIVEN_CONTOURS, Model, Tuning
 from dseg.errors import BadInputError
 from dseg.evaluation import scores
 from dseg.evaluation.boundaries import Curve, Judge
+from dseg.evaluation.objects import ObjectCounts, count_objects
 from dseg.evaluation.truth import Truth
 from dseg.grid import Box
 from dseg.hierarchy import Hierarchy
@@ -29,7 +30,7 @@ from dseg.tree.calibration import Calibration
 
 log = logging.getLogger(__name__)
 
-AS_GOOD = 0.01  # in F plus covering
+AS_GOOD = 0.01  # in a threshold's merit
 KNOTS = 24
 GUESS_EXAMPLES = 20
 FULL_EXAMPLES = 12  # the pixel graph takes seconds an image, so it borrows from `reduced`
@@ -116,9 +117,21 @@ def drawn_shares(results: Sequence[scores.Score], truths: Sequence[Truth]) -> ND
     return np.asarray(isotonic_regression(-np.diff(recalled) / gained, weights=gained).x.clip(0, 1))
 
 
+def panoptic_qualities(hierarchies: Sequence[Hierarchy], truths: Sequence[Truth], thresholds: NDArray) -> NDArray:
+    """Return how well the cut at each threshold matches label images, object by object."""
+
+    def quality_at(threshold: float) -> float:
+        cuts = (hierarchy.labels(threshold) for hierarchy in hierarchies)
+        counts = (count_objects(cut, truth, objects=False) for cut, truth in zip(cuts, truths, strict=True))
+        return ObjectCounts.pooled(counts).figures()["panoptic_quality"]
+
+    return np.array(list(map(quality_at, thresholds.tolist())))
+
+
 def calibrate(signals: Sequence[Signal], truths: Sequence[Truth], spectral: Spectral | None) -> Tuning:
-    """Make a height the share of people who draw such a boundary; choose the threshold by F plus covering."""
-    maps = [raw_hierarchy(signal, spectral).ucm2() for signal in signals]
+    """Make a height the share of people who draw such a boundary, and choose the default threshold."""
+    hierarchies = [raw_hierarchy(signal, spectral) for signal in signals]
+    maps = [hierarchy.ucm2() for hierarchy in hierarchies]
     cracks = np.concatenate([part.ravel() for one in maps for part in (one[1::2, 2:-1:2], one[2:-1:2, 1::2])])
     if not cracks.any():
         raise BadInputError("the images have no edges to calibrate on")
@@ -134,8 +147,10 @@ def calibrate(signals: Sequence[Signal], truths: Sequence[Truth], spectral: Spec
     f_measure = Curve.of(np.sum([result.matches for result in results], axis=0)).f_measure
     regions = [result.regions for result in results if result.regions]
     covering = np.sum([one.covered for one in regions], axis=0) / sum(one.area for one in regions)
-    # On clean labels a wide range of thresholds is as good as any, and its middle leaves new images the most room.
     merit = f_measure + covering
+    if all(len(truth.segmentations) == 1 for truth in truths):  # slivers hardly move those two, but spoil a count
+        merit += panoptic_qualities(hierarchies, truths, thresholds)
+    # On clean labels a wide range of thresholds is as good as any, and its middle leaves new images the most room.
     good = np.flatnonzero(merit >= merit.max() - AS_GOOD)
     too_low = thresholds[good[0] - 1] if good[0] else 0.0
     threshold = round(float(calibration((too_low + thresholds[good[-1]]) / 2)), 3)

@@ -12,7 +12,7 @@ from skimage import measure, morphology, segmentation
 from dseg.detectors.detector import Detector, Pixels
 from dseg.evaluation.truth import VOID, Truth
 from dseg.training.examples import Example, load_sets
-from dseg.training.net.sheets import WHOLE_SCENE_WEIGHT, Sheet, Targets, distance_to, targets_of
+from dseg.training.net.sheets import WHOLE_SCENE_WEIGHT, Sheet, Targets, distance_to, lanes_between, targets_of
 
 UNDRAWN_WEIGHT = 0.3
 WIDEST_LANE = 30  # pixels
@@ -38,11 +38,6 @@ def labelled_sheets(folder: Path, void: int | None = None, background: bool = Fa
 def share_of_people(chance: NDArray) -> NDArray:
     """Undo the double weight on boundaries that a network was trained with, which doubles their odds."""
     return chance / (2 - chance)
-
-
-def lanes_between(drawn: NDArray[np.bool_], widest: float) -> NDArray[np.bool_]:
-    """Return the undrawn pixels where no disc that is `widest` across would fit."""
-    return ~drawn & (distance_to(distance_to(drawn) > widest / 2) > widest / 2 + 0.5)
 
 
 def partly_drawn_sheets(folder: Path, teacher: Detector) -> list[Sheet]:

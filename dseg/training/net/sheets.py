@@ -18,6 +18,7 @@ DISTANCE_UNIT = 16  # bytes hold distances in sixteenths of a pixel
 WEIGHT_UNIT = 32
 AGREEMENT_WIDTH = 1.0  # pixels within which two people's boundaries are one
 NARROWEST_GAP = 1.5  # objects that are no further apart than twice this share one boundary
+WIDEST_RIM = 16  # pixels of void between two regions
 TOUCHING_WEIGHT = 2.0
 STRIP_WEIGHT = 6.0
 STRIP_SHOULDER = 0.35
@@ -49,6 +50,11 @@ def distance_to(marked: NDArray[np.bool_]) -> NDArray:
     return ndimage.distance_transform_edt(~marked) if marked.any() else np.full(marked.shape, 255.0)
 
 
+def lanes_between(drawn: NDArray[np.bool_], widest: float) -> NDArray[np.bool_]:
+    """Return the undrawn pixels where no disc that is `widest` across would fit."""
+    return ~drawn & (distance_to(distance_to(drawn) > widest / 2) > widest / 2 + 0.5)
+
+
 def agreement(segmentations: Sequence[NDArray[np.int32]]) -> NDArray:
     """Return the share of label maps with a boundary near each pixel."""
     distances = [distance_to(find_boundaries(without_void(labels))) for labels in segmentations]
@@ -66,7 +72,9 @@ def targets_of(truth: Truth) -> Targets:
     """Turn one or several people's label maps into targets."""
     labelled = np.any([labels != VOID for labels in truth.segmentations], axis=0)
     # A void rim between two regions holds their boundary, so it counts as known.
-    known = labelled if labelled.all() else ndimage.binary_dilation(labelled, iterations=2)
+    known = labelled
+    if not labelled.all():
+        known = ndimage.binary_dilation(labelled, iterations=2) | lanes_between(labelled, WIDEST_RIM)
     ones = np.ones(labelled.shape, np.float32)
     if len(truth.segmentations) > 1:
         return Targets(0 * ones, agreement(truth.segmentations), known, ones, WHOLE_SCENE_WEIGHT * ones)
