@@ -57,6 +57,7 @@ def create_levels(group: Any, shape: Shape, like: NDArray) -> list[Any]:
             dtype=like.dtype,
             dimension_names=("c", "y", "x")[-like.ndim :],
             compressors=BloscCodec(cname="zstd", clevel=1),
+            config={"write_empty_chunks": True},  # Zarr would look for them in its one thread
         )
         for level, level_shape in enumerate(level_shapes(shape))
     ]
@@ -144,7 +145,7 @@ def write_ome_zarr(cuts: Cuts, path: Path, options: ExportOptions) -> None:
 
         def planar(box: Box) -> NDArray:
             pixels = read(box)
-            return np.moveaxis(pixels.astype(np.uint8) if pixels.dtype == np.bool_ else pixels, 2, 0)
+            return np.ascontiguousarray(np.moveaxis(pixels, 2, 0), np.uint8 if pixels.dtype == np.bool_ else None)
 
         write_pyramid(result, root, in_threads(result.runner(), planar, boxes), halved_image)
     folder = root.create_group("labels", attributes={"ome": {"version": VERSION, "labels": cuts.names}})
