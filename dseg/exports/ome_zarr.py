@@ -24,6 +24,7 @@ from dseg.source.coordinates import Frame
 from dseg.source.legends import Legend
 
 VERSION = "0.5"
+CHUNK = 1024  # with smaller ones, Zarr's own work for each leaves a second core idle
 BAND_COLOURS = ("FF0000", "00FF00", "0000FF", "FF00FF", "00FFFF", "FFFF00")
 
 
@@ -39,7 +40,7 @@ def halved_labels(labels: NDArray) -> NDArray:
 
 
 def level_shapes(shape: Shape) -> list[Shape]:
-    """Halve a shape until it fits one chunk."""
+    """Halve a shape until it is no larger than a thumbnail."""
     shapes = [shape]
     while max(shapes[-1]) > BLOCK:
         shapes.append((-(-shapes[-1][0] // 2), -(-shapes[-1][1] // 2)))
@@ -53,7 +54,7 @@ def create_levels(group: Any, shape: Shape, like: NDArray) -> list[Any]:
         group.create_array(
             str(level),
             shape=bands + level_shape,
-            chunks=(1,) * len(bands) + tuple(min(BLOCK, size) for size in level_shape),
+            chunks=(1,) * len(bands) + tuple(min(CHUNK, size) for size in level_shape),
             dtype=like.dtype,
             dimension_names=("c", "y", "x")[-like.ndim :],
             compressors=BloscCodec(cname="zstd", clevel=1),
@@ -79,9 +80,9 @@ def write_pyramid(result: Result, group: Any, parts: Iterable[NDArray], halve: C
     first = next(parts)
     levels = create_levels(group, result.shape, first)
     # Boxes are made of whole chunks, so no two threads write to one.
-    list(in_threads(runner, partial(write_box, levels[0]), work_boxes(result), chain([first], parts)))
+    list(in_threads(runner, partial(write_box, levels[0]), work_boxes(result, CHUNK), chain([first], parts)))
     for larger, smaller in pairwise(levels):
-        grid = Grid(smaller.shape[-2:], 2 * BLOCK)
+        grid = Grid(smaller.shape[-2:], CHUNK)
         list(in_threads(runner, partial(write_halved, halve, larger, smaller), map(grid.box, grid.nodes())))
 
 
@@ -139,7 +140,7 @@ def write_ome_zarr(cuts: Cuts, path: Path, options: ExportOptions) -> None:
     """Write the bands that were segmented, and the labels of each cut."""
     result = cuts.result
     frame = result.frame
-    boxes = work_boxes(result)
+    boxes = work_boxes(result, CHUNK)
     root = zarr.create_group(path, zarr_format=3)
     with image_pixels(result, options.image, path) as (read, ranges):
 

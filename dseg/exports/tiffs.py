@@ -42,9 +42,9 @@ class Raster(NamedTuple):
         return self.legend is not None and len(self.pages) == 1 and np.dtype(self.dtype).itemsize <= 2
 
 
-def work_boxes(result: Result) -> list[Box]:
+def work_boxes(result: Result, block: int = BLOCK) -> list[Box]:
     """Return tiles that are made of whole blocks."""
-    grid = Grid(result.shape, round_up(result.records.grid.tile, BLOCK))
+    grid = Grid(result.shape, round_up(result.records.grid.tile, block))
     return [grid.box(tile) for tile in grid.nodes()]
 
 
