@@ -58,7 +58,7 @@ def test_each_verifier_notices_any_part_that_is_cut_short(on_map, tmp_path, form
     options = ExportOptions.of({} if what == "ucm" else {"regions": 50})
     written = registry.loaded(content.writer)(Cuts.of(dseg.open(on_map)._result, options), path, options)
     assert formats.is_whole(format, path, written)
-    last_chunks = [path / "0/c/0/1/0", path / "labels/regions/1/c/0/0", path / "labels/zarr.json"]
+    last_chunks = [path / "0/c/0/0/0", path / "labels/regions/1/c/0/0", path / "labels/zarr.json"]
     for part in last_chunks if path.is_dir() else [file for file in tmp_path.iterdir() if file.suffix != ".xml"]:
         whole = part.read_bytes()
         for size in (0, len(whole) // 2, len(whole) - 5):
