@@ -10,6 +10,7 @@ from torch.optim import lr_scheduler
 from transformers import AutoModel
 
 from dseg.training.net import colours
+from dseg.training.net.fit import trained_parameters
 from dseg.training.net.model import STRIDE, ContourNetwork, load_backbone, normalised
 
 log = logging.getLogger("dseg.teacher")
@@ -111,7 +112,7 @@ def trained_teacher(photographs, steps=STEPS):
     torch.manual_seed(0)
     random = np.random.default_rng(0)
     teacher = Teacher(photographs[0][1].shape[1]).to(memory_format=torch.channels_last)
-    trained = [parameter for parameter in teacher.parameters() if parameter.requires_grad]
+    trained = trained_parameters(teacher)
     optimiser = torch.optim.AdamW(trained, RATE, betas=(0.9, 0.99), weight_decay=0.1, fused=True)
     schedule = lr_scheduler.OneCycleLR(
         optimiser, RATE, steps, pct_start=0.04, anneal_strategy="linear", cycle_momentum=False

@@ -12,7 +12,7 @@ from skimage import measure, morphology, segmentation
 from dseg.detectors.detector import Detector, Pixels
 from dseg.evaluation.truth import VOID, Truth
 from dseg.training.examples import Example, load_sets
-from dseg.training.net.sheets import WHOLE_SCENE_WEIGHT, Sheet, Targets, distance_to, lanes_between, targets_of
+from dseg.training.net.sheets import Sheet, Targets, distance_to, lanes_between, targets_of
 
 UNDRAWN_WEIGHT = 0.3
 WIDEST_LANE = 30  # pixels
@@ -55,7 +55,7 @@ def partly_drawn_sheets(folder: Path, teacher: Detector) -> list[Sheet]:
         # Like crops often meet at a faint line, and missing it joins two whole fields.
         seams = ndimage.binary_dilation(lanes_between(drawn, WIDEST_SEAM) | (targets.weight > 1), iterations=1)
         in_lane = lanes & ~seams & (targets.distance > 1.5)
-        taught = targets_of(truth._replace(foreground=None))._replace(
+        taught = Targets.without_background(
             distance=np.where(known, targets.distance, 0),
             height=np.where(known, ~in_lane, share_of_people(teacher(pixels)[0]) * (targets.distance > 3)),
             weight=np.select(
@@ -76,7 +76,7 @@ def favouring_crowds(sheets: list[Sheet]) -> list[Sheet]:
 def photograph_sheet(pixels: Pixels, shares: NDArray) -> Sheet:
     """Return the sheet of a photograph, from the share of people that draw a boundary at each pixel."""
     ones = np.ones(shares.shape, np.float32)
-    return Targets(0 * ones, shares, ones, ones, WHOLE_SCENE_WEIGHT * ones).sheet(pixels)
+    return Targets.without_background(0 * ones, shares, ones).sheet(pixels)
 
 
 def split_nuclei(foreground: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:

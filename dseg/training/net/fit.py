@@ -65,7 +65,7 @@ def loss_of(logits: Tensor, batch: Batch) -> Tensor:
     return losses[:, 0].mean() + FOREGROUND_WEIGHT * losses[:, 1].mean()
 
 
-def trained_parameters(network: ContourNetwork) -> list[nn.Parameter]:
+def trained_parameters(network: nn.Module) -> list[nn.Parameter]:
     """Return the parameters that are not held fixed."""
     return [parameter for parameter in network.parameters() if parameter.requires_grad]
 

@@ -18,13 +18,13 @@ from torch import Tensor, nn
 from dseg.detectors.net import STAGES_KEY
 from dseg.errors import BadInputError
 from dseg.training.net.crops import TrainingSet, batch_of
-from dseg.training.net.model import ContourNetwork, convolutions, load_widened
+from dseg.training.net.model import STRIDE, ContourNetwork, convolutions, load_widened
 from dseg.training.net.stages import encoded_stages
 
 # What a file states of itself. The halo is the encoder's 133, the decoder's 45, smoothing's 2 and draining's 12.
 SETTINGS: dict[str, Any] = {
     "halo": 192,
-    "stride": 16,
+    "stride": STRIDE,
     "memory": 20,
     "smoothing": 0.6,
     "pit_depth": 0.3,

@@ -38,6 +38,12 @@ class Targets(NamedTuple):
     foreground: NDArray
     foreground_weight: NDArray
 
+    @classmethod
+    def without_background(cls, distance: NDArray, height: NDArray, weight: NDArray) -> "Targets":
+        """Return the targets of a scene in which every region counts as an object."""
+        ones = np.ones(height.shape, np.float32)
+        return cls(distance, height, weight, ones, WHOLE_SCENE_WEIGHT * ones)
+
     def sheet(self, pixels: Pixels) -> Sheet:
         """Stack an image's bands and the layers as bytes."""
         units = (DISTANCE_UNIT, 255, WEIGHT_UNIT, 255, WEIGHT_UNIT)
@@ -63,8 +69,7 @@ def agreement(segmentations: Sequence[NDArray[np.int32]]) -> NDArray:
 
 def without_gaps(labels: NDArray[np.int32], foreground: NDArray[np.bool_]) -> NDArray[np.int32]:
     """Give the background one label, and its narrowest parts to the objects on either side."""
-    deep = distance_to(foreground) > NARROWEST_GAP
-    gaps = ~foreground & (distance_to(deep) > NARROWEST_GAP + 0.5)
+    gaps = lanes_between(foreground, 2 * NARROWEST_GAP)
     return without_void(np.where(gaps | (labels == VOID), np.int32(VOID), np.where(foreground, labels + 1, 0)))
 
 
@@ -77,11 +82,11 @@ def targets_of(truth: Truth) -> Targets:
         known = ndimage.binary_dilation(labelled, iterations=2) | lanes_between(labelled, WIDEST_RIM)
     ones = np.ones(labelled.shape, np.float32)
     if len(truth.segmentations) > 1:
-        return Targets(0 * ones, agreement(truth.segmentations), known, ones, WHOLE_SCENE_WEIGHT * ones)
+        return Targets.without_background(0 * ones, agreement(truth.segmentations), known)
     (labels,) = truth.segmentations
     if truth.foreground is None or truth.foreground.all():
         distance = distance_to(find_boundaries(without_void(labels)))
-        return Targets(distance, ones, known, ones, WHOLE_SCENE_WEIGHT * ones)
+        return Targets.without_background(distance, ones, known)
     labels = without_gaps(labels, truth.foreground)
     inside = labels > 0
     touching = find_boundaries(labels) & ~find_boundaries(inside)
